@@ -1,0 +1,78 @@
+"""Turns a request as sent into its redacted record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from xxhash import xxh3_128_digest
+
+from replaykit.errors import LimitError
+from replaykit.transcript.limits import MB
+from replaykit.transcript.records import Request
+from replaykit.transcript.redaction import Redactor
+from replaykit.transcript.values import loads
+
+_MEMORY_BYTES = 40 * MB
+_OBJECT_OVERHEAD = 400
+
+# Leaves the items of top-level arrays unparsed: nearly all were in an earlier request.
+split_body = msgspec.json.Decoder(
+    dict[str, list[Raw] | dict[str, Any] | str | int | float | bool | None]
+).decode
+
+
+class RequestCapture:
+    """Parses and redacts each distinct message once, and shares it among requests."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self.redactor = redactor
+        self._items: dict[bytes, Any] = {}
+        self._item_bytes = 0
+        self._generation = redactor.generation
+
+    def __call__(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Request:
+        """`body` is the request's content, already decompressed."""
+        redactor = self.redactor
+        redactor.learn_request(url, headers)
+        request = Request(
+            method=method, url=redactor.url(url), headers=redactor.request_headers(headers)
+        )
+        if not body:
+            return request
+        request.json = self._json(body)
+        if request.json is None:
+            body = redactor.data(body)
+            try:
+                request.text = body.decode()
+            except UnicodeDecodeError:
+                request.base64 = body
+        return request
+
+    def _json(self, body: bytes) -> Any:
+        if self._item_bytes > _MEMORY_BYTES or self._generation != self.redactor.generation:
+            self._items.clear()
+            self._item_bytes, self._generation = 0, self.redactor.generation
+        try:
+            try:
+                fields = split_body(body)
+            except ValueError:
+                value = loads(body)
+                return self.redactor.value(value) if isinstance(value, dict | list) else None
+            return {
+                self.redactor.text(key): self._array(value)
+                if isinstance(value, list)
+                else self.redactor.member(key, value, 1)
+                for key, value in fields.items()
+            }
+        except (ValueError, RecursionError, LimitError):
+            return None  # kept as text, which loses nothing
+
+    def _array(self, raws: list[Raw]) -> list[Any]:
+        keys = list(map(xxh3_128_digest, raws))
+        known = self._items
+        for key, raw in zip(keys, raws, strict=True):
+            if key not in known:
+                known[key] = self.redactor.value(loads(bytes(raw)), 2)
+                self._item_bytes += len(raw) + _OBJECT_OVERHEAD
+        return list(map(known.__getitem__, keys))

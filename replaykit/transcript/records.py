@@ -1,0 +1,200 @@
+"""The lines of a transcript, and the run that they add up to. docs/format.md is their manual."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = 1
+STAND_IN = "stand-in"  # the `provider` of every call that the scripted stand-in answered
+EVERY_ROUTE = "*"  # the key in `upstreams` of a host that took all the traffic
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Fault = Literal["connect", "timeout", "upstream_closed", "client_closed"]
+Role = Literal["system", "user", "assistant", "tool"]
+Event = tuple[Count, Count, str, Count]  # ms, head, text, tail
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Token counts. Input includes the cache, output includes reasoning; null is not reported."""
+
+    input_tokens: Count | None = None
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    cache_write_1h_tokens: Count | None = None
+    output_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+    estimated: bool = False
+
+
+class ExtraUsage(Struct, frozen=True, omit_defaults=True):
+    """Tokens billed beside a call's own, such as for compaction or an advisor model."""
+
+    kind: str
+    usage: Usage
+    model: str | None = None
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    """A tool that the model asked the agent to run."""
+
+    id: str | None
+    name: str
+    arguments: dict[str, Any] | None
+    arguments_text: str | None = None
+
+
+class ToolResult(Struct, frozen=True, omit_defaults=True):
+    """What a tool gave back. `is_error` is null where the source has no such flag."""
+
+    call_id: str | None
+    text: str
+    name: str | None = None
+    is_error: bool | None = None
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    """One message in no particular dialect. One that carries tool results has the role `tool`."""
+
+    role: Role
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_results: tuple[ToolResult, ...] = ()
+    reasoning: str = ""
+    attachments: tuple[str, ...] = ()  # the kind of each part that is not text, such as "image"
+
+
+class Request(Struct, omit_defaults=True, kw_only=True):
+    """An HTTP request. Its body is in at most one of `json`, `text` and `base64`."""
+
+    method: str = "POST"
+    url: str = ""
+    headers: dict[str, str] = {}
+    # `base` and `crc` exist only in the file: the reader hands out `json` rebuilt.
+    base: int | None = None
+    crc: int | None = None
+    json: dict[str, Any] | list[Any] | None = None
+    text: str | None = None
+    base64: bytes | None = None
+
+
+class Response(Struct, omit_defaults=True):
+    """An HTTP response after content decoding. Its body is `text`, `base64` or `events`."""
+
+    headers: dict[str, str] = {}
+    text: str | None = None
+    base64: bytes | None = None
+    events: list[Event] | None = None
+    chunks: list[tuple[Count, Count]] | None = None  # ms and bytes, for a streamed `text`/`base64`
+
+
+class RunStart(Struct, tag_field="type", tag="run", omit_defaults=True):
+    """The line that opens a run."""
+
+    format: int
+    id: str
+    started_at: datetime | None = None
+    labels: dict[str, str] = {}
+    command: list[str] | None = None
+    upstreams: dict[str, str] = {}
+    imported_from: str | None = None
+
+
+class Call(Struct, tag_field="type", tag="call", omit_defaults=True):
+    """One HTTP exchange, or one model call of an imported log."""
+
+    run: str
+    seq: Count
+    provider: str | None = None
+    dialect: str | None = None
+    model: str | None = None
+    response_model: str | None = None
+    response_id: str | None = None
+    usage: Usage | None = None
+    extra_usage: tuple[ExtraUsage, ...] = ()
+    service_tier: str | None = None
+    cost_usd: float | None = None
+    cost_source: Literal["reported", "table"] | None = None
+    prefix_hash: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    text: str | None = None
+    stop_reason: str | None = None
+    status: int | None = None
+    error: Fault | None = None
+    provider_error: str | None = None
+    start_ms: Count | None = None
+    first_byte_ms: Count | None = None
+    end_ms: Count | None = None
+    actor: str | None = None
+    replayed: bool = False
+    conversation: str | None = None
+    new_messages: tuple[Message, ...] = ()
+    request: Request | None = None
+    response: Response | None = None
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.error or self.provider_error) or (self.status or 0) >= 400
+
+    @property
+    def is_model_call(self) -> bool:
+        return self.dialect is not None and not self.failed
+
+
+class RunEnd(Struct, tag_field="type", tag="end", omit_defaults=True):
+    """The line that closes a run that ended in order."""
+
+    run: str
+    exit_code: int | None = None
+    passed: bool | None = None
+    error: str | None = None
+    end_ms: Count | None = None
+    criteria: dict[str, bool] = {}
+    metrics: dict[str, float] = {}
+    new_messages: tuple[Message, ...] = ()
+
+
+Line = RunStart | Call | RunEnd
+
+
+class Run(Struct):
+    """One run of an agent, recorded or imported, with its calls in order of `seq`."""
+
+    start: RunStart
+    calls: list[Call]
+    end: RunEnd | None = None
+    source: str = ""
+    index: int = 1  # its place in the file, from 1
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.start.labels
+
+    @property
+    def passed(self) -> bool | None:
+        return self.end.passed if self.end else None
+
+    @property
+    def stand_in(self) -> bool:
+        """Whether a script, and no model, gave any of the answers."""
+        return any(call.provider == STAND_IN for call in self.calls)
+
+    def time_of(self, call: Call) -> datetime | None:
+        started = self.start.started_at
+        if started is None:
+            return None
+        try:
+            moment = started + timedelta(milliseconds=call.start_ms or 0)
+        except OverflowError:
+            return None
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.index} of {self.source!r}: {len(self.calls)} calls>"
+
+
+def sum_known(counts: Iterable[int | None]) -> int | None:
+    """Add what is known; None if nothing is."""
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None

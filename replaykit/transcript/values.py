@@ -1,0 +1,157 @@
+"""JSON values as agents really send them: parsing, writing, comparing and hashing."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from itertools import compress, count
+from operator import is_not
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from xxhash import xxh3_128_digest
+
+from replaykit.errors import LimitError
+from replaykit.transcript.limits import MAX_DEPTH
+
+T = TypeVar("T")
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+class NonFinite(float):
+    """NaN or an infinity. msgspec refuses this type, where it would write a float as null."""
+
+
+def too_deep() -> LimitError:
+    return LimitError(f"the JSON is nested more than {MAX_DEPTH} levels deep")
+
+
+def _parse_float(text: str) -> float:
+    number = float(text)
+    return number if math.isfinite(number) else NonFinite(number)
+
+
+lenient_decoder = json.JSONDecoder(parse_float=_parse_float, parse_constant=NonFinite)
+
+
+def loads(data: bytes | str) -> Any:
+    """Parse JSON, lone surrogates and NaN included. Raises ValueError or LimitError."""
+    try:
+        try:
+            return _decode(data)
+        except ValueError:
+            return lenient_decoder.decode(data if isinstance(data, str) else data.decode())
+    except RecursionError:
+        raise too_deep() from None
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+    """Write compact JSON that `loads` reads back to the same value."""
+    try:
+        return _encode_sorted(value) if sort_keys else _encode(value)
+    except (TypeError, UnicodeEncodeError):
+        return json.dumps(value, sort_keys=sort_keys, separators=(",", ":")).encode()
+
+
+def is_strict(value: Any) -> bool:
+    """Whether every JSON parser could read the value."""
+    try:
+        _encode(value)
+    except (TypeError, UnicodeEncodeError):
+        return False
+    return True
+
+
+def strict(value: Any) -> Any:
+    """Return the value fit for showing: lone surrogates as U+FFFD, NaN as None."""
+    return value if is_strict(value) else _replace_odd(value)
+
+
+def _replace_odd(value: Any) -> Any:
+    if isinstance(value, str):
+        # A stream may split a surrogate pair between two deltas; joined, it is whole again.
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, NonFinite):
+        return None
+    if isinstance(value, dict):
+        return {_replace_odd(key): _replace_odd(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_replace_odd, value))
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.replace(value, **_replace_odd(msgspec.structs.asdict(value)))
+    return value
+
+
+def identical(a: Any, b: Any) -> bool:
+    """Equal as sent. Python alone would ignore key order and equate 1, 1.0 and true."""
+    return a is b or (a == b and (type(a) is str or dumps(a) == dumps(b)))
+
+
+def digest(value: Any, *, sort_keys: bool = False) -> bytes:
+    return xxh3_128_digest(dumps(value, sort_keys=sort_keys))
+
+
+def shared_objects(a: Sequence[Any], b: Sequence[Any]) -> int:
+    """Count the leading items that are the very same objects, at C speed."""
+    return next(compress(count(), map(is_not, a, b)), min(len(a), len(b)))
+
+
+def common_prefix(a: str, b: str, a_start: int = 0, b_start: int = 0) -> int:
+    """Count the code points that agree from the given starts, in few slice comparisons."""
+    limit = min(len(a) - a_start, len(b) - b_start)
+    done, step = 0, 64
+    while step and done < limit:
+        step = min(step, limit - done)
+        if b.startswith(a[a_start + done : a_start + done + step], b_start + done):
+            done += step
+            step *= 2
+        else:
+            limit = done + step - 1
+            step //= 2
+    return done
+
+
+def common_suffix(a: str, b: str) -> int:
+    return common_prefix(a[::-1], b[::-1])
+
+
+class Memo(Generic[T]):
+    """Remembers a function's result for each object, by identity.
+
+    The requests of a run share their messages, so this turns work on every message of every
+    request into work on each distinct message. The function must not return None.
+    """
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        self._function = function
+        self._results: dict[int, T] = {}
+        self._alive: list[Any] = []  # an id is unique only while its object lives
+        self._previous: tuple[Sequence[Any], list[T]] = ((), [])
+
+    def __call__(self, value: Any) -> T:
+        result = self._results.get(id(value))
+        if result is None:
+            result = self._results[id(value)] = self._function(value)
+            self._alive.append(value)
+        return result
+
+    def each(self, values: Sequence[Any]) -> list[T]:
+        """Return the result for every item; the caller must not change the list."""
+        earlier, earlier_results = self._previous
+        kept = shared_objects(earlier, values)
+        rest = values[kept:]
+        found = list(map(self._results.get, map(id, rest)))
+        results = earlier_results[:kept]
+        results += [self(rest[i]) if hit is None else hit for i, hit in enumerate(found)]
+        self._previous = values, results
+        return results
+
+    def clear(self) -> None:
+        self._results.clear()
+        self._alive.clear()
+        self._previous = (), []
