@@ -1,0 +1,54 @@
+"""The results file: the settings of an experiment, and the figures of each of its runs."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from replaykit.transcript.records import Count, Usage
+
+FORMAT = 1
+
+
+class Trial(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One run of one arm on one task. Calls of other actors count only in `other_cost_usd`."""
+
+    task: str
+    arm: str
+    repeat: Count = 1
+    iteration: Count = 1
+    group: str | None = None
+    step: Count | None = None  # its place in a group that is a sequence, from 1
+    task_order: Count = 0
+    arm_order: Count = 0
+    tool_calls_within: Count | None = None
+    passed: bool | None = None  # null after an error, and where nothing judged the run
+    error: str | None = None
+    criteria: dict[str, bool] = {}
+    metrics: dict[str, float] = {}
+    models: tuple[str, ...] = ()
+    stand_in: bool = False
+    model_calls: Count = 0
+    tool_calls: Count | None = None
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+    unpriced_calls: Count = 0
+    other_cost_usd: float | None = None
+    latency_ms: Count | None = None
+    longest_streak: Count = 0
+    loop_warnings: Count = 0
+    loop_stops: Count = 0
+    transcript: str | None = None  # in a results file, a path from that file's folder
+
+
+class Results(Struct, frozen=True, kw_only=True):
+    """What `bench run` writes, and writes again after every run."""
+
+    type: str = "replaykit-results"
+    format: int = FORMAT
+    suite: str
+    started_at: datetime
+    planned_runs: Count
+    transcripts_dir: str  # a path from this file's folder
+    settings: dict[str, str] = {}
+    environment: dict[str, str] = {}
+    trials: list[Trial] = []
