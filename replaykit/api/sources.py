@@ -1,0 +1,103 @@
+"""From what a user typed to runs: folders, globs, `--run`, and work spread over files."""
+
+import glob
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from replaykit.errors import Problem, ReplaykitError
+from replaykit.formats import UnknownFormatError, read_runs
+from replaykit.transcript.files import remote_files
+from replaykit.transcript.reader import Report
+from replaykit.transcript.records import Run
+
+T = TypeVar("T")
+
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".gz", ".zst")
+
+
+class FileResult(NamedTuple, Generic[T]):
+    path: str
+    values: list[T]
+    problems: list[Problem]
+    error: str | None  # why the file, or its rest, could not be read
+    foreign: bool = False  # it holds no runs in any known format
+
+
+def find_files(path: str | Path) -> list[str]:
+    """Expand a folder or a glob, in a fixed order. A file stands for itself."""
+    name = str(path)
+    if "://" in name:
+        found = _remote(name)
+    elif Path(name).is_dir():
+        found = [
+            str(file)
+            for file in Path(name).rglob("*")
+            if _wanted(file.relative_to(name).parts) and file.is_file()
+        ]
+    elif glob.has_magic(name) and not Path(name).exists():
+        matches = glob.glob(name, recursive=True)  # noqa: PTH207  (Path.glob takes no absolute pattern)
+        found = [file for match in matches for file in find_files(match)]
+    else:
+        return [name]
+    if not found:
+        raise ReplaykitError(f"{name}: no transcripts there. Check the path.")
+    return sorted(set(found))
+
+
+def _wanted(parts: Iterable[str]) -> bool:
+    *folders, name = parts
+    return name.lower().endswith(_SUFFIXES) and not any(p.startswith(".") for p in [*folders, name])
+
+
+def _remote(url: str) -> list[str]:
+    try:
+        system, path = remote_files().core.url_to_fs(url)
+        if glob.has_magic(path):
+            found = system.glob(path)
+        elif system.isdir(path):
+            found = [file for file in system.find(path) if _wanted(file.split("/")[-1:])]
+        else:
+            return [url]
+    except (OSError, ValueError, ImportError) as error:
+        raise ReplaykitError(f"{url}: cannot be opened: {error}") from None
+    return [system.unstrip_protocol(file) for file in found]
+
+
+def chosen_runs(path: str | Path, choice: str | int | None, report: Report) -> Iterator[Run]:
+    """Yield every run of a file, or the one that `choice` names: a number from 1, or `last`."""
+    wanted = check_choice(choice)
+    runs = read_runs(path, report)
+    if wanted is None:
+        yield from runs
+        return
+    last = deque[Run](maxlen=1)
+    for run in runs:
+        last.append(run)
+        if run.index == wanted:
+            break
+    if not last or wanted not in ("last", last[0].index):
+        held = last[0].index if last else 0
+        raise ReplaykitError(f"{path} has no run {wanted}: it holds {held}.")
+    yield last[0]
+
+
+def check_choice(choice: str | int | None) -> str | int | None:
+    if choice is None:
+        return None
+    text = str(choice).lower()
+    if text != "last" and not (text.isdecimal() and int(text) > 0):
+        raise ReplaykitError(f"--run takes a number from 1, or `last`, not {choice!r}.")
+    return text if text == "last" else int(text)
+
+
+def work_on_file(work: Callable[[Run], T], choice: str | None, path: str) -> FileResult[T]:
+    """Apply `work` to a file's runs one at a time. This is the unit that processes share out."""
+    values: list[T] = []
+    problems: list[Problem] = []
+    try:
+        values.extend(map(work, chosen_runs(path, choice, problems.append)))
+    except ReplaykitError as error:
+        return FileResult(path, values, problems, str(error), isinstance(error, UnknownFormatError))
+    return FileResult(path, values, problems, None)

@@ -1,0 +1,73 @@
+"""The `replaykit` command. Each command's module imports its heavy parts only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from replaykit import __version__
+from replaykit.errors import ReplayError, ReplaykitError
+
+# A command lives in the module of its name, as the function `command` or the sub-app `app`.
+_COMMANDS = {
+    "Record and test": ["demo", "record", "replay", "diff", "check"],
+    "Understand": ["analyze", "estimate", "view"],
+    "Experiment": ["bench", "load"],
+    "Files": ["import", "export", "validate", "redact", "schema"],
+}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"replaykit {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Record an LLM agent's run once; then test, debug and price it offline."""
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    """Build the command line, or just the part that one command needs."""
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    names = [name for group in _COMMANDS.values() for name in group]
+    for name in [only] if only in names else names:
+        path = f"replaykit.cli.{'import_' if name == 'import' else name}"
+        if not find_spec(path):
+            continue
+        module = import_module(path)
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(module.command)
+    return app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")  # a terminal that is not UTF-8 must not end a report
+    try:
+        build_app(only=next(iter(sys.argv[1:]), None))(prog_name="replaykit")
+    except ReplaykitError as cause:
+        from replaykit.cli.output import error
+
+        error(cause)
+        sys.exit(1 if isinstance(cause, ReplayError) else 2)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,55 @@
+"""What commands print and write."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from replaykit.errors import ReplaykitError
+from replaykit.render.document import Block, Inline, Span, spans
+from replaykit.render.markdown import to_markdown
+from replaykit.render.terminal import console, show, styled
+from replaykit.transcript.values import strict
+
+
+def say(text: Inline) -> None:
+    """Print to standard error, unwrapped, so that a command in it can be copied."""
+    console(stderr=True).print(styled(text), soft_wrap=True)
+
+
+def warn(message: object) -> None:
+    say([Span("warning: ", "warning"), str(message)])
+
+
+def error(message: object) -> None:
+    say([Span("error: ", "bad"), *spans(str(message))])
+
+
+def print_json(value: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(strict(value))) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            content if isinstance(content, bytes) else content.encode(errors="replace")
+        )
+    except OSError as cause:
+        raise ReplaykitError(f"cannot write {path}: {cause.strerror}") from None
+    say(Span(f"Wrote {path}", "dim"))
+
+
+def report(value: object, blocks: Iterable[Block], *, as_json: bool, md: Path | None) -> None:
+    """Print a result as JSON or for people, and write its Markdown if asked."""
+    if md or not as_json:
+        blocks = list(blocks)
+    if as_json:
+        print_json(value)
+    else:
+        show(blocks)
+    if md:
+        write_file(md, to_markdown(blocks))
