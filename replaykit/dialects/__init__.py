@@ -5,18 +5,61 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from replaykit.dialects.base import Dialect
+from replaykit.dialects import (
+    anthropic,
+    bedrock_converse,
+    gemini,
+    openai_chat,
+    openai_responses,
+    other,
+)
+from replaykit.dialects.base import Dialect, error_text
+from replaykit.dialects.fields import label, obj
+from replaykit.dialects.hosts import model_in_path, provider_of
+from replaykit.dialects.markers import prefix_hash, without_cache_markers
+from replaykit.dialects.payloads import payloads
+from replaykit.errors import LimitError
 from replaykit.transcript.bodies import response_body
 from replaykit.transcript.prompt import Prompt, Reply
-from replaykit.transcript.records import STAND_IN, Call
+from replaykit.transcript.records import STAND_IN, Call, Request, Response
+from replaykit.transcript.values import strict
 
-DIALECTS: list[Dialect] = []
+__all__ = [
+    "DIALECTS",
+    "Dialect",
+    "by_name",
+    "find",
+    "prefix_hash",
+    "prompt_of",
+    "reply_of",
+    "summarize",
+    "without_cache_markers",
+]
+
+DIALECTS: list[Dialect] = [
+    openai_chat.DIALECT,
+    openai_responses.DIALECT,
+    anthropic.DIALECT,
+    gemini.DIALECT,
+    bedrock_converse.DIALECT,
+]
+
+_MAX_ERROR_CHARACTERS = 500
+
+
+@lru_cache(maxsize=1024)
+def _host_and_path(url: str) -> tuple[str, str]:
+    try:
+        parts = urlsplit(url)
+        return parts.hostname or "", parts.path
+    except ValueError:
+        return "", ""
 
 
 @lru_cache(maxsize=1024)
 def find(method: str, url: str) -> Dialect | None:
     """Return the dialect of a model call, or None for any other endpoint."""
-    path = urlsplit(url).path
+    _, path = _host_and_path(url)
     return next((dialect for dialect in DIALECTS if dialect.serves(method, path)), None)
 
 
@@ -26,10 +69,7 @@ def by_name(name: str | None) -> Dialect | None:
 
 def prompt_of(call: Call) -> Prompt | None:
     """Return None where the request was not kept, or is no model call."""
-    dialect = by_name(call.dialect)
-    if dialect is None or call.request is None or not isinstance(call.request.json, dict):
-        return None
-    return dialect.prompt(call.request.json, urlsplit(call.request.url).path)
+    return _prompt(by_name(call.dialect), call.request)
 
 
 def reply_of(call: Call) -> Reply | None:
@@ -45,5 +85,69 @@ def summarize(call: Call, body: bytes | None = None) -> Call:
 
     `body` spares unpacking the response. A cost is set only where the provider stated it.
     """
-    stand_in = call.response and "x-replaykit-stand-in" in call.response.headers
-    return replace(call, provider=STAND_IN if stand_in else None)
+    request, response = call.request, call.response or Response()
+    if request is None:
+        return call
+    host, path = _host_and_path(request.url)
+    dialect = _dialect(request, path)
+    prompt = _prompt(dialect, request)
+    try:
+        hashed = prompt and prefix_hash(prompt)
+    except RecursionError:
+        hashed = None
+    try:
+        data = response_body(response) if body is None else body
+        reply = strict(_reply(dialect, request, call.status, response, data))
+    except (RecursionError, LimitError):
+        reply = Reply()
+    model = prompt.model if prompt else label(obj(request.json).get("model"), model_in_path(path))
+    return replace(
+        call,
+        provider=STAND_IN
+        if "x-replaykit-stand-in" in response.headers
+        else provider_of(host, path),
+        dialect=dialect.name if dialect else None,
+        model=strict(model or reply.model),
+        response_model=reply.model,
+        response_id=reply.id,
+        usage=reply.usage,
+        extra_usage=reply.extra_usage,
+        service_tier=reply.service_tier,
+        cost_usd=reply.cost_usd,
+        cost_source=None if reply.cost_usd is None else "reported",
+        prefix_hash=hashed,
+        tool_calls=reply.tool_calls,
+        text=reply.text,
+        stop_reason=reply.stop_reason,
+        provider_error=reply.error and reply.error[:_MAX_ERROR_CHARACTERS],
+    )
+
+
+def _dialect(request: Request, path: str) -> Dialect | None:
+    if "/invoke" in path and "/model/" in path and isinstance(request.json, dict):
+        # On Bedrock only the body tells: a profile's ARN hides Claude, and old Claudes take prompts.
+        return (
+            anthropic.DIALECT
+            if "anthropic_version" in request.json and "messages" in request.json
+            else None
+        )
+    return find(request.method, request.url)
+
+
+def _prompt(dialect: Dialect | None, request: Request | None) -> Prompt | None:
+    if dialect is None or request is None or not isinstance(request.json, dict):
+        return None
+    return dialect.prompt(request.json, _host_and_path(request.url)[1])
+
+
+def _reply(
+    dialect: Dialect | None, request: Request, status: int | None, response: Response, body: bytes
+) -> Reply:
+    content_type = response.headers.get("content-type", "")
+    if (status or 0) >= 400:
+        found = next(iter(payloads(body, content_type)), {})
+        stated = (found.get(key) for key in ("message", "Message", "detail"))
+        return Reply(error=error_text(found) or label(*stated))
+    if dialect:
+        return dialect.reply(body, content_type)
+    return other.reply(request.method, _host_and_path(request.url)[1], response.headers, body)

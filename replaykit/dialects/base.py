@@ -2,13 +2,21 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from replaykit.dialects.fields import Json, joined, label, obj, string, without
 from replaykit.errors import LimitError
 from replaykit.transcript.prompt import Prompt, Reply, ToolDefinition
-from replaykit.transcript.records import Message, ToolCall
+from replaykit.transcript.records import Message, Role, ToolCall, ToolResult
 from replaykit.transcript.values import dumps, is_strict, loads
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "model": "assistant",
+}
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,65 @@ def tool_call(call_id: Any, name: Any, arguments: Any) -> ToolCall:
             parsed = loads(arguments)
         except (ValueError, LimitError):
             parsed = None
-    identifier = call_id if isinstance(call_id, str) and call_id else None
-    label = name if isinstance(name, str) else ""
     if isinstance(parsed, dict) and is_strict(parsed):
-        return ToolCall(identifier, label, parsed)
+        return ToolCall(label(call_id), string(name), parsed)
     text = arguments if isinstance(arguments, str) else dumps(arguments).decode()
-    return ToolCall(identifier, label, None, text)
+    return ToolCall(label(call_id), string(name), None, text)
+
+
+def tool_definition(name: Any, description: Any, parameters: Any) -> ToolDefinition:
+    return ToolDefinition(string(name), string(description), obj(parameters) or None)
+
+
+def error_text(payload: Json) -> str | None:
+    """Describe the error that an object reports, in any provider's shape."""
+    error = payload.get("error")
+    if not error and label(payload.get("type"), payload.get("object")) != "error":
+        return None
+    if isinstance(error, str) and error:
+        return error
+    details = obj(error) or without(payload, "type")
+    kind = label(details.get("code"), details.get("status"), details.get("type"))
+    return joined([kind, details.get("message")], ": ") or "error"
+
+
+@dataclass
+class Parts:
+    """What the blocks of a message hold.
+
+    A reply and its echo in the next request are both gathered here, so they read the same.
+    """
+
+    texts: list[Any] = field(default_factory=list)
+    thoughts: list[Any] = field(default_factory=list)
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    tool_results: list[ToolResult] = field(default_factory=list)
+    attachments: list[str] = field(default_factory=list)
+
+    def add_result(
+        self, call_id: Any, output: "Parts", name: Any = None, failed: Any = None
+    ) -> None:
+        text = joined(output.texts, "\n")
+        is_error = failed if isinstance(failed, bool) else None
+        self.tool_results.append(ToolResult(label(call_id), text, label(name), is_error))
+        self.attachments += output.attachments
+
+    def message(self, role: Any) -> Message:
+        neutral = "tool" if self.tool_results else _ROLES.get(string(role).lower(), "user")
+        return Message(
+            neutral,
+            # A model's blocks split sentences, around citations; a person's are paragraphs.
+            joined(self.texts, "" if neutral == "assistant" else "\n"),
+            tuple(self.tool_calls),
+            tuple(self.tool_results),
+            joined(self.thoughts),
+            tuple(self.attachments),
+        )
+
+    def reply(self, **fields: Any) -> Reply:
+        return Reply(
+            text=joined(self.texts) or None,
+            reasoning=joined(self.thoughts) or None,
+            tool_calls=tuple(self.tool_calls),
+            **fields,
+        )

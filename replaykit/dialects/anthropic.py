@@ -1,0 +1,185 @@
+"""Anthropic's messages, from Anthropic itself and through Bedrock and Vertex."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from replaykit.dialects import openai_shared
+from replaykit.dialects.base import Dialect, Parts, error_text, tool_call, tool_definition
+from replaykit.dialects.fields import Json, array, count, joined, label, obj, objects, without
+from replaykit.dialects.hosts import model_in_path
+from replaykit.dialects.payloads import payloads
+from replaykit.transcript.jsonpath import JsonPath
+from replaykit.transcript.prompt import Prompt, Reply, ToolDefinition
+from replaykit.transcript.records import ExtraUsage, Message, Usage, sum_known
+
+_PATH = re.compile(
+    r"(^|/v1|/anthropic)/messages/?$"
+    r"|/model/.*(anthropic|claude).*/invoke(-with-response-stream)?$"
+    r"|/publishers/anthropic/models/(?!count-tokens)[^/]+(:|%3A)(streamR|r)awPredict$"
+)
+
+
+def _serves(method: str, path: str) -> bool:
+    return method == "POST" and bool(_PATH.search(path))
+
+
+def _prompt(body: Json, path: str) -> Prompt:
+    given = body.get("system")
+    system: list[tuple[JsonPath, Any]] = [(("system",), given)] if given else []
+    if isinstance(given, list):
+        system = [(("system", index), block) for index, block in enumerate(given)]
+    return Prompt(
+        model=label(body.get("model"), model_in_path(path)),
+        tools=array(body.get("tools")),
+        system=system,
+        messages=array(body.get("messages")),
+        params=without(body, "model", "tools", "system", "messages"),
+    )
+
+
+def _plain(content: Any) -> Parts:
+    """Read the text and the attachments of a tool's result."""
+    parts = Parts(texts=[content])
+    for block in objects(content):
+        _add_plain(parts, block)
+    return parts
+
+
+def _add_plain(parts: Parts, block: Json) -> None:
+    if "text" in block:
+        parts.texts.append(block["text"])
+    elif kind := label(block.get("type")):
+        parts.attachments.append(kind)
+
+
+def _parts(content: Any) -> Parts:
+    parts = Parts(texts=[content])
+    for block in objects(content):
+        kind = block.get("type")
+        if kind == "tool_use":
+            parts.tool_calls.append(
+                tool_call(block.get("id"), block.get("name"), block.get("input"))
+            )
+        elif kind == "tool_result":
+            output = _plain(block.get("content"))
+            parts.add_result(block.get("tool_use_id"), output, failed=block.get("is_error", False))
+        elif kind in ("thinking", "redacted_thinking"):
+            parts.thoughts.append(block.get("thinking"))
+        else:
+            _add_plain(parts, block)
+    return parts
+
+
+def _message(item: Any) -> Message:
+    if "role" in obj(item):
+        return _parts(item.get("content")).message(item["role"])
+    return _parts([item] if isinstance(item, dict) else item).message("system")
+
+
+def _tools(item: Any) -> list[ToolDefinition]:
+    tool = obj(item)
+    name = label(tool.get("name"), tool.get("mcp_server_name"), tool.get("type"))
+    return (
+        [tool_definition(name, tool.get("description"), tool.get("input_schema"))] if name else []
+    )
+
+
+def _assemble(events: list[Json]) -> Json:
+    """Return the message that a stream adds up to."""
+    message: Json = {}
+    stated: Json = {}
+    blocks: dict[int | None, Json] = {}
+    deltas: dict[Any, list[Any]] = defaultdict(list)
+    for event in events:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            if type(index := event.get("index")) is int:
+                deltas[index].append(event.get("delta"))
+        elif kind == "content_block_start":
+            blocks[count(event.get("index"))] = obj(event.get("content_block"))
+        elif kind == "message_start":
+            message = obj(event.get("message"))
+            stated = obj(message.get("usage"))
+        elif kind == "message_delta":
+            message |= _present(event.get("delta"))
+            stated |= _present(event.get("usage"))  # totals so far, never increments
+        elif error := error_text(event):
+            message["error"] = error
+    for index, block in blocks.items():
+        pieces = objects(deltas[index])
+        key = block.get("type")
+        if key in ("text", "thinking"):
+            block[key] = joined([block.get(key), *[piece.get(key) for piece in pieces]])
+        elif arguments := joined([piece.get("partial_json") for piece in pieces]):
+            block["input"] = arguments
+    content = [*array(message.get("content")), *blocks.values()]
+    return message | {"content": content, "usage": stated}
+
+
+def _present(value: Any) -> Json:
+    return {key: item for key, item in obj(value).items() if item is not None}
+
+
+def usage(stated: Json) -> Usage | None:
+    fresh, output = count(stated.get("input_tokens")), count(stated.get("output_tokens"))
+    if fresh is None and output is None:
+        return None
+    read = count(stated.get("cache_read_input_tokens"))
+    written = count(stated.get("cache_creation_input_tokens"))
+    return Usage(
+        input_tokens=sum_known([fresh, read, written]),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        cache_write_1h_tokens=count(
+            obj(stated.get("cache_creation")).get("ephemeral_1h_input_tokens")
+        ),
+        output_tokens=output,
+        reasoning_tokens=count(obj(stated.get("output_tokens_details")).get("thinking_tokens")),
+    )
+
+
+def _extra_usage(stated: Json) -> tuple[ExtraUsage, ...]:
+    """The top-level counts add up only the iterations of the type `message`."""
+    return tuple(
+        ExtraUsage(kind, tokens, label(iteration.get("model")))
+        for iteration in objects(stated.get("iterations"))
+        if (kind := label(iteration.get("type")))
+        and kind != "message"
+        and (tokens := usage(iteration))
+    )
+
+
+def _reply(body: bytes, content_type: str) -> Reply:
+    events = payloads(body, content_type)
+    plain = len(events) == 1 and events[0].get("type") != "message_start"
+    message = events[0] if plain else _assemble(events)
+    stated = obj(message.get("usage"))
+    return _parts(message.get("content")).reply(
+        id=label(message.get("id")),
+        model=label(message.get("model")),
+        stop_reason=label(message.get("stop_reason")),
+        usage=usage(stated),
+        extra_usage=_extra_usage(stated),
+        service_tier="fast" if stated.get("speed") == "fast" else label(stated.get("service_tier")),
+        cost_usd=openai_shared.charge(stated),  # OpenRouter speaks this dialect too
+        error=error_text(message),
+    )
+
+
+def _error_body(message: str) -> Json:
+    # Bedrock's clients look for the message at the top.
+    error = {"type": "invalid_request_error", "message": message}
+    return {"type": "error", "error": error, "message": message}
+
+
+DIALECT = Dialect(
+    name="anthropic",
+    serves=_serves,
+    prompt=_prompt,
+    message=_message,
+    tools=_tools,
+    reply=_reply,
+    error_body=_error_body,
+    final_event=re.compile(rb'event: ?message_stop|"type": ?"message_stop"'),
+)

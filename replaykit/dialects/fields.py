@@ -1,0 +1,49 @@
+"""Lenient reading of JSON from the wire: a value of the wrong type counts as absent."""
+
+from collections.abc import Iterable
+from typing import Any
+
+Json = dict[str, Any]
+
+_MAX_COUNT = 2**48  # so that any sum of counts still fits a transcript's 2**53
+
+
+def obj(value: Any) -> Json:
+    return value if type(value) is dict else {}
+
+
+def array(value: Any) -> list[Any]:
+    return value if type(value) is list else []
+
+
+def objects(value: Any) -> list[Json]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def string(value: Any) -> str:
+    return value if type(value) is str else ""
+
+
+def label(*values: Any) -> str | None:
+    """Return the first value that is text and not empty."""
+    return next((value for value in values if value and type(value) is str), None)
+
+
+def count(*values: Any) -> int | None:
+    """Return the first value that can be a number of tokens."""
+    for value in values:
+        if type(value) in (int, float) and 0 <= value <= _MAX_COUNT and value == int(value):
+            return int(value)
+    return None
+
+
+def amount(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and 0 <= value <= _MAX_COUNT else None
+
+
+def joined(pieces: Iterable[Any], separator: str = "") -> str:
+    return separator.join([piece for piece in pieces if piece and type(piece) is str])
+
+
+def without(body: Json, *keys: str) -> Json:
+    return {key: value for key, value in body.items() if key not in keys}

@@ -1,0 +1,219 @@
+"""Google's generateContent: the Gemini API, Vertex and Code Assist."""
+
+import re
+from typing import Any
+
+from replaykit.dialects.base import Dialect, Parts, error_text, tool_call, tool_definition
+from replaykit.dialects.fields import Json, array, count, label, obj, objects, string, without
+from replaykit.dialects.hosts import model_in_path
+from replaykit.dialects.payloads import payloads
+from replaykit.transcript.jsonpath import JsonPath
+from replaykit.transcript.prompt import Prompt, Reply, ToolDefinition
+from replaykit.transcript.records import Message, Usage, sum_known
+from replaykit.transcript.values import dumps
+
+_PATH = re.compile(r"(:|%3A)(streamG|g)enerateContent$", re.IGNORECASE)
+_MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
+_SERVER_SIDE = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_WRAPPERS = {"output", "result", "content", "return_value", "error"}
+_STEP = re.compile(r"\.([^.\[]+)|\[(\d{1,9})\]|\['([^']*)'\]")
+# Vertex sends an enum as its number when asked to.
+_FINISH_REASONS = dict(
+    enumerate(
+        "STOP MAX_TOKENS SAFETY RECITATION OTHER BLOCKLIST PROHIBITED_CONTENT SPII "  # noqa: SIM905
+        "MALFORMED_FUNCTION_CALL MODEL_ARMOR".split(),
+        start=1,
+    )
+)
+_TRAFFIC_TIERS = {
+    "ON_DEMAND_PRIORITY": "priority",
+    "ON_DEMAND_FLEX": "flex",
+    "PROVISIONED_THROUGHPUT": "provisioned",
+}
+
+
+def _serves(method: str, path: str) -> bool:
+    return method == "POST" and bool(_PATH.search(path))
+
+
+def _prompt(body: Json, path: str) -> Prompt:
+    wrapped = isinstance(body.get("request"), dict)  # Code Assist
+    root: JsonPath = ("request",) if wrapped else ()
+    request = body["request"] if wrapped else body
+    system_key = "system_instruction" if "system_instruction" in request else "systemInstruction"
+    system, contents, tools = (request.get(key) for key in (system_key, "contents", "tools"))
+    bare = isinstance(contents, dict)
+    return Prompt(
+        model=label(model_in_path(path), body.get("model")),
+        tools=[tools] if isinstance(tools, dict) else array(tools),
+        tools_path=(*root, "tools"),
+        system=[((*root, system_key), system)] if system else [],
+        messages=[contents] if bare else array(contents),
+        messages_path=(*root, "contents"),
+        messages_offset=None if bare else 0,
+        params=without(request, "model", "tools", system_key, "contents"),
+    )
+
+
+def _either(value: Json, camel: str, snake: str) -> Any:
+    return value.get(camel) or value.get(snake)
+
+
+def _parts(blocks: list[Json]) -> Parts:
+    parts = Parts()
+    calls: list[Json] = []
+    for part in blocks:
+        if "text" in part and part["text"] is not None:
+            (parts.thoughts if part.get("thought") else parts.texts).append(part["text"])
+        elif call := obj(_either(part, "functionCall", "function_call")):
+            if call.get("name"):
+                calls.append(dict(call))
+            if calls and call.get("partialArgs"):
+                _add_partial_arguments(calls[-1], objects(call["partialArgs"]))
+        elif result := obj(_either(part, "functionResponse", "function_response")):
+            response = result.get("response")
+            media = [_media_kind(item) for item in objects(result.get("parts"))]
+            output = Parts(texts=[_result_text(response)], attachments=[*filter(None, media)])
+            failed = True if obj(response).get("error") else None
+            parts.add_result(result.get("id"), output, result.get("name"), failed)
+        elif kind := _media_kind(part) or next((key for key in _SERVER_SIDE if key in part), None):
+            parts.attachments.append(kind)
+    parts.tool_calls = [tool_call(call.get("id"), call["name"], call.get("args")) for call in calls]
+    return parts
+
+
+def _add_partial_arguments(call: Json, pieces: list[Json]) -> None:
+    """Vertex can stream arguments as values at JSON paths, a string in several pieces."""
+    for piece in pieces:
+        holder: Any = call
+        key: str | int = "args"
+        for name, index, quoted in _STEP.findall(string(piece.get("jsonPath"))):
+            kind = list if index else dict
+            if type(_slot(holder, key)) is not kind:
+                holder[key] = kind()
+            holder = holder[key]
+            key = min(int(index), len(holder)) if index else name or quoted
+        earlier = _slot(holder, key)
+        if "stringValue" in piece:
+            holder[key] = string(earlier) + string(piece["stringValue"])
+        else:
+            holder[key] = piece.get("numberValue", piece.get("boolValue", earlier))
+
+
+def _slot(holder: Any, key: str | int) -> Any:
+    if isinstance(holder, dict):
+        return holder.setdefault(key, None)
+    if key == len(holder):
+        holder.append(None)
+    return holder[key]
+
+
+def _result_text(response: Any) -> str:
+    """A result must be an object, so clients wrap plain text in one."""
+    values = list(obj(response).values())
+    if len(values) == 1 and isinstance(values[0], str) and response.keys() <= _WRAPPERS:
+        return values[0]
+    return "" if response is None else dumps(response).decode()
+
+
+def _media_kind(part: Json) -> str | None:
+    for key in _MEDIA:
+        if media := obj(part.get(key)):
+            kind = string(_either(media, "mimeType", "mime_type")).partition("/")[0]
+            return kind if kind in ("image", "audio", "video") else "file"
+    return None
+
+
+def _message(item: Any) -> Message:
+    if not isinstance(item, dict):
+        return Parts(texts=[item]).message("user")
+    blocks = item.get("parts")
+    return _parts(objects([blocks] if isinstance(blocks, dict) else blocks)).message(
+        item.get("role")
+    )
+
+
+def _tools(item: Any) -> list[ToolDefinition]:
+    definitions = []
+    for key, value in obj(item).items():
+        if key not in ("functionDeclarations", "function_declarations"):
+            definitions += [] if value is None else [ToolDefinition(key)]
+            continue
+        for function in objects(value):
+            schema = _either(function, "parametersJsonSchema", "parameters_json_schema")
+            schema = schema or _json_schema(function.get("parameters"))
+            definitions.append(
+                tool_definition(function.get("name"), function.get("description"), schema)
+            )
+    return definitions
+
+
+def _json_schema(schema: Any) -> Any:
+    """Google's own schema language spells its types in capitals."""
+    if isinstance(schema, list):
+        return [_json_schema(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: value.lower() if key == "type" and isinstance(value, str) else _json_schema(value)
+        for key, value in schema.items()
+    }
+
+
+def usage(stated: Json) -> Usage | None:
+    prompt = count(stated.get("promptTokenCount"))
+    thoughts = count(stated.get("thoughtsTokenCount"))
+    output = sum_known([count(stated.get("candidatesTokenCount")), thoughts])
+    if prompt is None and output is None:
+        return None
+    return Usage(
+        input_tokens=sum_known([prompt, count(stated.get("toolUsePromptTokenCount"))]),
+        cache_read_tokens=count(stated.get("cachedContentTokenCount")),
+        output_tokens=output,
+        reasoning_tokens=thoughts,
+    )
+
+
+def _reply(body: bytes, content_type: str) -> Reply:
+    chunks = [obj(chunk.get("response")) or chunk for chunk in payloads(body, content_type)]
+    blocks: list[Json] = []
+    latest: Json = {}
+    stated: Json = {}
+    reason = None
+    for chunk in chunks:
+        latest |= chunk
+        if "promptTokenCount" in (metadata := obj(chunk.get("usageMetadata"))) or not stated:
+            stated = metadata  # each chunk repeats the totals so far
+        for candidate in objects(chunk.get("candidates")):
+            if not candidate.get("index"):
+                blocks += objects(obj(candidate.get("content")).get("parts"))
+                reason = candidate.get("finishReason") or reason
+    blocked = obj(latest.get("promptFeedback")).get("blockReason")
+    return _parts(blocks).reply(
+        id=label(latest.get("responseId")),
+        model=label(latest.get("modelVersion")),
+        stop_reason=label(
+            reason, _FINISH_REASONS.get(count(reason) or 0), blocked, blocked and "BLOCKED"
+        ),
+        usage=usage(stated),
+        service_tier=label(
+            string(stated.get("serviceTier")).lower(),
+            _TRAFFIC_TIERS.get(string(stated.get("trafficType"))),
+        ),
+        error=error_text(latest),
+    )
+
+
+def _error_body(message: str) -> Json:
+    return {"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}
+
+
+DIALECT = Dialect(
+    name="gemini",
+    serves=_serves,
+    prompt=_prompt,
+    message=_message,
+    tools=_tools,
+    reply=_reply,
+    error_body=_error_body,
+)

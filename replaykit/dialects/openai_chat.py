@@ -1,0 +1,162 @@
+"""OpenAI's chat completions, and the hosts that copy them."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from replaykit.dialects import openai_shared as shared
+from replaykit.dialects.base import Dialect, Parts, error_text, tool_call
+from replaykit.dialects.fields import Json, array, count, joined, label, obj, objects, without
+from replaykit.dialects.payloads import payloads
+from replaykit.transcript.prompt import Prompt, Reply
+from replaykit.transcript.records import Message, ToolCall
+
+
+def _serves(method: str, path: str) -> bool:
+    return method == "POST" and path.rstrip("/").endswith("/chat/completions")
+
+
+def _prompt(body: Json, path: str) -> Prompt:
+    messages = array(body.get("messages"))
+    system = shared.leading_instructions(messages)
+    tools_key = "functions" if "functions" in body and not body.get("tools") else "tools"
+    return Prompt(
+        model=shared.requested_model(body, path),
+        tools=array(body.get(tools_key)),
+        tools_path=(tools_key,),
+        system=[(("messages", index), item) for index, item in enumerate(system)],
+        messages=messages[len(system) :],
+        messages_offset=len(system),
+        params=without(body, "model", "messages", tools_key),
+    )
+
+
+@dataclass
+class _Draft:
+    """A tool call that is still arriving."""
+
+    id: str | None = None
+    name: str = ""
+    arguments: list[Any] = field(default_factory=list)
+
+    def finish(self) -> ToolCall:
+        whole = next((piece for piece in self.arguments if isinstance(piece, dict)), None)
+        return tool_call(self.id, self.name, whole or joined(self.arguments))
+
+
+class _Assembly:
+    """One message, put together from its deltas. A whole message is a single delta."""
+
+    def __init__(self) -> None:
+        self._parts = Parts()
+        self._drafts: list[_Draft] = []
+        self._open: dict[int | None, _Draft] = {}
+
+    def add(self, delta: Json, *, whole: bool) -> None:
+        parts = self._parts
+        shared.add_content(parts, delta.get("content"))
+        parts.texts += delta.get("refusal"), obj(delta.get("audio")).get("transcript")
+        parts.thoughts.append(delta.get("reasoning_content") or delta.get("reasoning"))
+        calls = objects(delta.get("tool_calls"))
+        if not calls and delta.get("function_call"):
+            calls = [{"function": delta["function_call"]}]
+        for call in calls:
+            if whole:
+                self._open.clear()
+            self._add_call(call)
+
+    def add_text(self, text: str) -> None:
+        self._parts.texts.append(text)
+
+    def _add_call(self, call: Json) -> None:
+        function = obj(call.get("function")) or obj(call.get("custom"))
+        index, call_id = count(call.get("index")), label(call.get("id"))
+        name = label(function.get("name"))
+        draft = self._open.get(index)
+        # Some hosts give every call the same index, or none: a new id with a name starts a call.
+        if draft is None or (name and draft.name and _starts_anew(draft, call_id, index)):
+            draft = self._open[index] = _Draft()
+            self._drafts.append(draft)
+        draft.id = draft.id or call_id
+        if name and name != draft.name:  # some hosts repeat the name in every delta
+            draft.name += name
+        draft.arguments.append(function.get("arguments", function.get("input")))
+
+    def finish(self) -> Parts:
+        self._parts.tool_calls = [draft.finish() for draft in self._drafts if draft.name]
+        return self._parts
+
+
+def _starts_anew(draft: _Draft, call_id: str | None, index: int | None) -> bool:
+    return call_id != draft.id if call_id else index is None and draft.id is None
+
+
+def _message(item: Any) -> Message:
+    message = obj(item)
+    if message.get("role") in ("tool", "function"):
+        parts = Parts()
+        output = shared.add_content(Parts(), message.get("content"))
+        parts.add_result(message.get("tool_call_id"), output, message.get("name"))
+        return parts.message("tool")
+    assembly = _Assembly()
+    assembly.add(message, whole=True)
+    return assembly.finish().message(message.get("role"))
+
+
+def _reply(body: bytes, content_type: str) -> Reply:
+    chunks = payloads(body, content_type)
+    assembly = _Assembly()
+    stop_reason = error = None
+    for chunk in chunks:
+        if "error" in chunk:
+            error = error or error_text(chunk)
+        for choice in array(chunk.get("choices")):
+            if type(choice) is not dict or choice.get("index"):
+                continue  # an agent goes on with the first choice
+            delta = obj(choice.get("delta"))
+            if len(delta) == 1 and "content" in delta and type(delta["content"]) is str:
+                assembly.add_text(delta["content"])
+            elif delta:
+                assembly.add(delta, whole=False)
+            elif len(chunks) == 1:
+                assembly.add(obj(choice.get("message")), whole=True)
+            if choice.get("finish_reason"):
+                stop_reason = label(choice["finish_reason"])
+                error = error or error_text(choice)
+    stated = _last_usage(chunks)
+    return assembly.finish().reply(
+        id=_first(chunks, "id"),
+        model=_first(chunks, "model"),
+        stop_reason=stop_reason,
+        usage=shared.usage(stated),
+        service_tier=_first(chunks[-1:] + chunks[:2], "service_tier"),
+        cost_usd=shared.charge(stated),
+        error=error,
+    )
+
+
+def _first(chunks: list[Json], key: str) -> str | None:
+    return label(next(filter(None, (chunk.get(key) for chunk in chunks)), None))
+
+
+def _last_usage(chunks: list[Json]) -> Json:
+    for chunk in reversed(chunks):
+        if stated := chunk.get("usage") or (
+            "x_groq" in chunk and obj(chunk["x_groq"]).get("usage")
+        ):
+            return obj(stated)
+    # Moonshot states it inside the last choice.
+    choices = objects(chunks[-1].get("choices")) if chunks else []
+    return obj(choices[0].get("usage")) if choices else {}
+
+
+DIALECT = Dialect(
+    name="openai-chat",
+    serves=_serves,
+    prompt=_prompt,
+    message=_message,
+    tools=shared.tools,
+    reply=_reply,
+    error_body=shared.error_body,
+    final_event=re.compile(rb"data: ?\[DONE\]"),
+)

@@ -1,0 +1,164 @@
+"""OpenAI's Responses API."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from replaykit.dialects import openai_shared as shared
+from replaykit.dialects.base import Dialect, Parts, error_text, tool_call
+from replaykit.dialects.fields import (
+    Json,
+    array,
+    count,
+    joined,
+    label,
+    obj,
+    objects,
+    string,
+    without,
+)
+from replaykit.dialects.payloads import payloads
+from replaykit.transcript.jsonpath import JsonPath
+from replaykit.transcript.prompt import Prompt, Reply
+from replaykit.transcript.records import Message
+from replaykit.transcript.values import dumps
+
+_CREATE = re.compile(r"/responses(/compact)?/?$")
+_FETCH = re.compile(r"/responses/[^/]+$")  # the only place where a background call's usage shows
+_LAST_EVENT = re.compile(rb'"type": ?"response\.(completed|incomplete|failed)"')
+
+# Built-in tools that the agent runs, each with the field that holds its arguments.
+_AGENT_RUN = {
+    "computer_call": "action",
+    "local_shell_call": "action",
+    "shell_call": "action",
+    "apply_patch_call": "operation",
+}
+_DELTA_FIELDS = {
+    "response.output_text.delta": "content",
+    "response.refusal.delta": "content",
+    "response.reasoning_text.delta": "content",
+    "response.reasoning_summary_text.delta": "summary",
+    "response.function_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "input",
+}
+
+
+def _serves(method: str, path: str) -> bool:
+    pattern = {"POST": _CREATE, "GET": _FETCH}.get(method)
+    return bool(pattern and pattern.search(path))
+
+
+def _prompt(body: Json, path: str) -> Prompt:
+    given, instructions = body.get("input"), body.get("instructions")
+    items = [given] if isinstance(given, str) else array(given)
+    leading = shared.leading_instructions(items)
+    system: list[tuple[JsonPath, Any]] = [(("instructions",), instructions)] if instructions else []
+    system += [(("input", index), item) for index, item in enumerate(leading)]
+    return Prompt(
+        model=shared.requested_model(body, path),
+        tools=array(body.get("tools")),
+        system=system,
+        messages=items[len(leading) :],
+        messages_path=("input",),
+        messages_offset=None if isinstance(given, str) else len(leading),
+        params=without(body, "model", "tools", "instructions", "input", "previous_response_id"),
+        previous_response_id=label(body.get("previous_response_id")),
+    )
+
+
+def _add_item(parts: Parts, item: Json) -> None:
+    kind = string(item.get("type")) or "message"
+    call_id = label(item.get("call_id"), item.get("id"))
+    if kind == "message":
+        shared.add_content(parts, item.get("content"))
+    elif kind == "reasoning":
+        for key in ("summary", "content"):
+            parts.thoughts += shared.add_content(Parts(), item.get(key)).texts
+    elif kind in ("function_call", "custom_tool_call"):
+        arguments = item.get("arguments", item.get("input"))
+        parts.tool_calls.append(tool_call(call_id, item.get("name"), arguments))
+    elif kind in _AGENT_RUN and obj(item.get("environment")).get("type") in (None, "local"):
+        arguments = item.get(_AGENT_RUN[kind]) or {"actions": item.get("actions")}
+        parts.tool_calls.append(tool_call(call_id, kind.removesuffix("_call"), arguments))
+    elif kind.endswith("_call_output"):
+        parts.add_result(call_id, _output(kind, item.get("output")))
+    else:
+        parts.attachments.append(kind)
+
+
+def _output(kind: str, output: Any) -> Parts:
+    if kind == "computer_call_output":
+        return Parts(attachments=["image"])
+    if kind == "shell_call_output" or isinstance(output, dict):
+        return Parts(texts=[dumps(output).decode()])
+    return shared.add_content(Parts(), output)
+
+
+def _message(item: Any) -> Message:
+    if not isinstance(item, dict):
+        return Parts(texts=[item]).message("user")
+    parts = Parts()
+    _add_item(parts, item)
+    return parts.message(item.get("role", "assistant"))
+
+
+def _assemble(events: list[Json]) -> Json:
+    """Return the response that a stream adds up to, even one that was cut or resumed."""
+    last = obj(events[-1].get("response")) if events else {}
+    if last.get("output") and last.get("usage"):
+        return last
+    response: Json = {}
+    done: dict[int, Json] = {}
+    begun: dict[int, Json] = {}
+    deltas: dict[tuple[int, str], list[Any]] = defaultdict(list)
+    for event in events:
+        kind, index = string(event.get("type")), count(event.get("output_index")) or 0
+        if kind in _DELTA_FIELDS:
+            deltas[index, _DELTA_FIELDS[kind]].append(event.get("delta"))
+        elif kind == "response.output_item.added":
+            begun[index] = obj(event.get("item"))
+        elif kind == "response.output_item.done":
+            done[index if "output_index" in event else len(done)] = obj(event.get("item"))
+        elif "response" in event:
+            response |= obj(event["response"])
+        elif error := error_text(event):
+            response["error"] = error
+    for (index, key), pieces in deltas.items():
+        begun.setdefault(index, {})[key] = joined(pieces)
+    items = [item for _, item in sorted((begun | done).items())]
+    return response | {"output": response.get("output") or items}
+
+
+def _reply(body: bytes, content_type: str) -> Reply:
+    events = payloads(body, content_type)
+    plain = len(events) == 1 and not string(events[0].get("type")).startswith("response.")
+    response = events[0] if plain else _assemble(events)
+    parts = Parts()
+    for item in objects(response.get("output")):
+        if item.get("role", "assistant") == "assistant":  # a compaction repeats the user's
+            _add_item(parts, item)
+    stated = obj(response.get("usage"))
+    pending = response.get("status") in ("queued", "in_progress")
+    reason = obj(response.get("incomplete_details")).get("reason")
+    return parts.reply(
+        id=label(response.get("id")),
+        model=label(response.get("model")),
+        stop_reason=label(reason, response.get("status")),
+        usage=None if pending else shared.usage(stated),
+        service_tier=label(response.get("service_tier")),
+        cost_usd=shared.charge(stated),
+        error=error_text(response),
+    )
+
+
+DIALECT = Dialect(
+    name="openai-responses",
+    serves=_serves,
+    prompt=_prompt,
+    message=_message,
+    tools=shared.tools,
+    reply=_reply,
+    error_body=shared.error_body,
+    final_event=_LAST_EVENT,
+)

@@ -1,0 +1,106 @@
+"""What OpenAI's chat and Responses APIs have in common, on every host that copies them."""
+
+import re
+from itertools import takewhile
+from typing import Any
+from urllib.parse import unquote
+
+from replaykit.dialects.base import Parts, tool_definition
+from replaykit.dialects.fields import Json, amount, array, count, label, obj, objects, string
+from replaykit.transcript.prompt import ToolDefinition
+from replaykit.transcript.records import Usage
+
+_AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
+_TICKS_PER_USD = 10**10  # xAI's unit
+
+
+def requested_model(body: Json, path: str) -> str | None:
+    deployment = _AZURE_DEPLOYMENT.search(path)
+    return label(body.get("model"), deployment and unquote(deployment[1]))
+
+
+def leading_instructions(messages: list[Any]) -> list[Any]:
+    return list(takewhile(lambda item: obj(item).get("role") in ("system", "developer"), messages))
+
+
+def add_content(parts: Parts, content: Any) -> Parts:
+    if not isinstance(content, list):
+        parts.texts.append(content)
+    for part in array(content):
+        if not isinstance(part, dict):
+            parts.texts.append(part)
+        elif (kind := string(part.get("type"))) == "thinking":  # Mistral
+            thinking = part.get("thinking")
+            parts.thoughts += [thinking, *(item.get("text") for item in objects(thinking))]
+        elif "text" in part or "refusal" in part:
+            parts.texts.append(part.get("text") or part.get("refusal"))
+        elif kind and kind != "reference":
+            parts.attachments.append(kind.removeprefix("input_").removesuffix("_url"))
+    return parts
+
+
+def tools(item: Any) -> list[ToolDefinition]:
+    tool = obj(item)
+    members = objects(tool.get("tools")) if tool.get("type") == "namespace" else [tool]
+    definitions = []
+    for member in members:
+        spec = obj(member.get("function")) or obj(member.get("custom")) or member
+        name = label(spec.get("name"), spec.get("server_label"), spec.get("type"))
+        if name:
+            definitions.append(
+                tool_definition(name, spec.get("description"), spec.get("parameters"))
+            )
+    return definitions
+
+
+def usage(stated: Json) -> Usage | None:
+    input_details = obj(stated.get("prompt_tokens_details") or stated.get("input_tokens_details"))
+    output_details = obj(
+        stated.get("completion_tokens_details") or stated.get("output_tokens_details")
+    )
+    prompt = count(stated.get("prompt_tokens"), stated.get("input_tokens"))
+    output = count(stated.get("completion_tokens"), stated.get("output_tokens"))
+    if prompt is None and output is None:
+        return None
+    reasoning = count(output_details.get("reasoning_tokens"), stated.get("reasoning_tokens"))
+    total = count(stated.get("total_tokens"))
+    if prompt is not None and output is not None and total and total > prompt + output:
+        # Gemini and xAI bill their thoughts, and count them in the total alone.
+        reasoning = reasoning or total - prompt - output
+        output = total - prompt
+    return Usage(
+        input_tokens=prompt,
+        cache_read_tokens=count(
+            input_details.get("cached_tokens"),
+            stated.get("prompt_cache_hit_tokens"),  # DeepSeek
+            stated.get("num_cached_tokens"),  # Mistral
+            stated.get("cached_tokens"),  # Together, Moonshot
+            stated.get("cache_read_input_tokens"),  # gateways to Claude
+        ),
+        cache_write_tokens=count(
+            input_details.get("cache_write_tokens"),
+            input_details.get("cache_creation_input_tokens"),  # Qwen
+            stated.get("cache_creation_input_tokens"),
+        ),
+        output_tokens=output,
+        reasoning_tokens=reasoning,
+    )
+
+
+def charge(stated: Json) -> float | None:
+    """Return the dollars that a usage object says were billed."""
+    if (ticks := amount(stated.get("cost_in_usd_ticks"))) is not None:
+        return ticks / _TICKS_PER_USD
+    cost = stated.get("cost")
+    billed = amount(cost.get("total_cost") if isinstance(cost, dict) else cost)
+    if billed is None or stated.get("is_byok") is not True:
+        return billed
+    # With the user's own key, OpenRouter's `cost` is only its fee.
+    upstream = amount(obj(stated.get("cost_details")).get("upstream_inference_cost"))
+    return None if upstream is None else billed + upstream
+
+
+def error_body(message: str) -> Json:
+    return {
+        "error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}
+    }
