@@ -8,7 +8,8 @@ from replaykit.analysis.threads import Step
 from replaykit.transcript.records import Message, Run, ToolCall, ToolResult
 
 _ERROR_TEXT = re.compile(
-    r'\s*(?:error\b|traceback \(most recent|<tool_use_error>|\{\s*"error"\s*:(?!\s*(?:null|false|"")))',
+    r'\s*(?:error\b|traceback \(most recent|<tool_use_error>'
+    r'|\{\s*"error"\s*:(?!\s*(?:null|false|"")))',
     re.IGNORECASE,
 )
 
