@@ -125,12 +125,9 @@ def summarize(call: Call, body: bytes | None = None) -> Call:
 
 def _dialect(request: Request, path: str) -> Dialect | None:
     if "/invoke" in path and "/model/" in path and isinstance(request.json, dict):
-        # On Bedrock only the body tells: a profile's ARN hides Claude, and old Claudes take prompts.
-        return (
-            anthropic.DIALECT
-            if "anthropic_version" in request.json and "messages" in request.json
-            else None
-        )
+        # Only the body tells: a profile's ARN hides Claude, and old Claudes take a bare prompt.
+        is_claude = {"anthropic_version", "messages"} <= request.json.keys()
+        return anthropic.DIALECT if is_claude else None
     return find(request.method, request.url)
 
 

@@ -66,7 +66,6 @@ def usage(stated: Json) -> Usage | None:
     total = count(stated.get("total_tokens"))
     if prompt is not None and output is not None and total and total > prompt + output:
         # Gemini and xAI bill their thoughts, and count them in the total alone.
-        reasoning = reasoning or total - prompt - output
         output = total - prompt
     return Usage(
         input_tokens=prompt,
