@@ -1,33 +1,148 @@
-"""What a call costs, by model and date."""
+"""What a call costs, by model, provider, date and service tier."""
 
-from datetime import datetime
+import re
+from datetime import UTC, date, datetime, time
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from replaykit.transcript.records import STAND_IN, Call
+from msgspec import Struct
+
+from replaykit.errors import ReplaykitError
+from replaykit.pricing import table
+from replaykit.pricing.price_file import ModelPrices, PriceFile, read_price_file
+from replaykit.pricing.rates import USUAL_TIER_FACTORS, Rates
+from replaykit.transcript.records import Call
+
+_DATED = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|latest)$")
+_STANDARD_TIERS = (None, "", "auto", "default", "standard", "on_demand")
+_PRICE_PERIOD_SECONDS = 900  # no price changes within a quarter of an hour
+_PEAK_HOUR = time(2, tzinfo=UTC)  # outside every off-peak discount
+_MOST_REMEMBERED = 10_000
+
+
+class Offer(Struct, frozen=True):
+    """A model as one provider sells it."""
+
+    model: str
+    provider: str | None
+    rates: Rates
+    cache_minimum: int | None = None  # the user's own figure
 
 
 class Prices:
+    """The bundled table, with the user's file on top."""
+
+    def __init__(self, own: PriceFile | None = None) -> None:
+        self._own = own.models if own else {}
+        self._offers: dict[tuple[object, ...], Offer | None] = {}
+
     @classmethod
     def load(cls, path: str | Path | None = None) -> "Prices":
-        """Return the bundled table, with the user's file on top."""
-        return cls()
+        if path is None:
+            return cls()
+        own = read_price_file(path)
+        prices = cls(own)
+        for name, entry in own.models.items():
+            if isinstance(entry, str) and prices.offer(name) is None:
+                raise ReplaykitError(
+                    f'{path}: models."{name}" stands for "{entry}", which has no price. '
+                    "Name a model that has one, or give `input` and `output`."
+                )
+        return prices
 
     def cost(self, call: Call, at: datetime | None) -> float | None:
         """Price the call's usage and extra usage by the table. None if that cannot be done."""
-        from genai_prices import Usage, calc_price
+        if call.usage is None or (offer := self.offer_for(call, at)) is None:
+            return None
+        total = offer.rates.cost(call.usage)
+        for extra in call.extra_usage:
+            other = self.offer(extra.model, call.provider, at) if extra.model else offer
+            if total is None or other is None:
+                return None
+            total += other.rates.cost(extra.usage) or 0
+        return total
 
-        model, usage = call.response_model or call.model, call.usage
-        if model is None or usage is None:
+    def offer_for(self, call: Call, at: datetime | None) -> Offer | None:
+        return self._offer((call.response_model, call.model), call.provider, at, call.service_tier)
+
+    def offer(
+        self, model: str, provider: str | None = None, at: datetime | None = None
+    ) -> Offer | None:
+        """Without a time, take today's price outside any off-peak discount."""
+        return self._offer((model,), provider, at, None)
+
+    def model_names(self) -> list[str]:
+        return [*self._own, *table.model_names()]
+
+    def _offer(
+        self,
+        names: tuple[str | None, ...],
+        provider: str | None,
+        at: datetime | None,
+        tier: str | None,
+    ) -> Offer | None:
+        key = (names, provider, tier, at and at.timestamp() // _PRICE_PERIOD_SECONDS)
+        if key not in self._offers:
+            if len(self._offers) >= _MOST_REMEMBERED:
+                self._offers.clear()
+            tier = tier and tier.lower()
+            self._offers[key] = self._look_up(
+                [name.lower() for name in names if name],
+                provider,
+                _in_utc(at),
+                None if tier in _STANDARD_TIERS else tier,
+            )
+        return self._offers[key]
+
+    def _look_up(
+        self, names: list[str], provider: str | None, at: datetime, tier: str | None
+    ) -> Offer | None:
+        for name in names:
+            if isinstance(alias := self._entry(name), str):
+                names, provider = [alias.lower()], None
+                break
+        for name in names:
+            if own := self._own_prices(name, provider, at.date(), tier):
+                factor = 1 if own.tier or not tier else USUAL_TIER_FACTORS.get(tier, 1)
+                seller = own.provider or provider
+                return Offer(name, seller, own.rates().scaled(factor), own.cache_minimum)
+        for name in names:
+            listing = table.find(name, provider)
+            if listing and (rates := table.rates_of(listing, at, tier)):
+                return Offer(listing.model.id, listing.provider, rates)
+        return None
+
+    def _entry(self, name: str) -> ModelPrices | list[ModelPrices] | str | None:
+        for spelling in (name, _DATED.sub("", name)):
+            if spelling in self._own:
+                return self._own[spelling]
+        patterns = [pattern for pattern in self._own if fnmatchcase(name, pattern)]
+        return self._own[max(patterns, key=len)] if patterns else None
+
+    def _own_prices(
+        self, name: str, provider: str | None, day: date, tier: str | None
+    ) -> ModelPrices | None:
+        entry = self._entry(name)
+        if entry is None or isinstance(entry, str):
             return None
-        counts = Usage(
-            input_tokens=usage.input_tokens,
-            cache_read_tokens=usage.cache_read_tokens,
-            cache_write_tokens=usage.cache_write_tokens,
-            output_tokens=usage.output_tokens,
+        fitting = [
+            own
+            for own in (entry if isinstance(entry, list) else [entry])
+            if (own.since or day) <= day
+            and (not own.tier or own.tier.lower() == tier)
+            and (not own.provider or not provider or own.provider.lower() == provider)
+        ]
+        return max(
+            fitting,
+            key=lambda own: (bool(own.tier), own.provider == provider, own.since or date.min),
+            default=None,
         )
-        provider = None if call.provider == STAND_IN else call.provider
-        try:
-            price = calc_price(counts, model, provider_id=provider, genai_request_timestamp=at)
-        except (LookupError, ValueError):
-            return None
-        return float(price.total_price)
+
+
+def _in_utc(at: datetime | None) -> datetime:
+    try:
+        if at is not None:
+            return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+    except OverflowError:
+        pass
+    return datetime.combine(datetime.now(UTC), _PEAK_HOUR)
