@@ -1,11 +1,14 @@
 """Reads any supported file as runs, telling its format by content."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from replaykit.errors import ReplaykitError
+from replaykit.dialects.fields import Json
+from replaykit.errors import LimitError, Problem, ReplaykitError
+from replaykit.formats import messages, native, reasonix, tau_bench
+from replaykit.formats.log import Log
 from replaykit.transcript.files import InputFile, open_input
 from replaykit.transcript.reader import Report, read_transcript
 from replaykit.transcript.records import Run
@@ -13,26 +16,86 @@ from replaykit.transcript.records import Run
 
 class Format(NamedTuple):
     name: str
-    recognises: Callable[[str], object]  # given the start of the text
-    read: Callable[[InputFile, Report], Iterator[Run]]
+    recognises: Callable[[Json], bool]  # given one record of the file
+    read: Callable[[Log], Iterator[Run]]
 
 
+# The first that recognises a record wins, so the loosest comes last.
 FORMATS = [
-    Format("replaykit", re.compile(r'"type":\s*"(?:run|call)"').search, read_transcript),
+    Format("reasonix", reasonix.recognises, reasonix.read),
+    Format("reasonix-results", reasonix.recognises_results, reasonix.read_results),
+    Format("tau-bench", tau_bench.recognises, tau_bench.read),
+    Format("messages", messages.recognises, messages.read),
 ]
+
+_RECORDS_TRIED = 1000
+_DAMAGED_LINES_TRIED = 100
+_DATA_SUFFIXES = (".json", ".yaml", ".yml")
 
 
 class UnknownFormatError(ReplaykitError):
-    """The file is readable, but holds no runs in any format that replaykit knows."""
+    """The file holds no runs in any format that replaykit knows."""
+
+
+class NotALogError(UnknownFormatError):
+    """The file is sound JSON or YAML of another kind, such as settings. A folder may hold some."""
 
 
 def read_runs(path: str | Path, report: Report) -> Iterator[Run]:
     with open_input(path) as file:
-        found = next((format for format in FORMATS if format.recognises(file.head)), None)
-        if found is None:
-            cause = "is no transcript" if file.head.strip() else "is empty"
-            raise UnknownFormatError(
-                f"{file.name} {cause}. Record one with `replaykit record`, or give a log in one"
-                f" of these formats: {', '.join(format.name for format in FORMATS)}."
-            )
-        yield from found.read(file, report)
+        if native.recognises(file.head):
+            yield from read_transcript(file, report)
+            return
+        log, found = _identify(file, report)
+        try:
+            for index, run in enumerate(found.read(log), 1):
+                run.source, run.index, run.start.imported_from = file.name, index, found.name
+                yield run
+        except LimitError as error:
+            place = "" if str(error).startswith(file.name) else f"{file.name}: "
+            raise LimitError(f"{place}{error}") from None
+
+
+def _identify(file: InputFile, report: Report) -> tuple[Log, Format]:
+    damage: list[Problem] = []  # held back until the file proves to be a log
+
+    def note(problem: Problem) -> None:
+        damage.append(problem)
+        if len(damage) > _DAMAGED_LINES_TRIED:
+            raise _unknown(file, damage)
+
+    log = Log(file, note)
+    for record in islice(log.peek(), _RECORDS_TRIED):
+        if found := next((each for each in FORMATS if each.recognises(record)), None):
+            log.report = report
+            for problem in damage:
+                report(problem)
+            return log, found
+    raise _unknown(file, damage)
+
+
+def _unknown(file: InputFile, damage: list[Problem]) -> UnknownFormatError:
+    start, suffix = file.head.lstrip()[:1], Path(file.name).suffix.lower()
+    if damage and start in ("{", "["):
+        cause = damage[0].message.removeprefix("line skipped: ").rstrip(".")
+        return UnknownFormatError(
+            f"{file.name}:{damage[0].line}: {cause}, and the rest is no transcript."
+            " Mend the file, or save it again."
+        )
+    sound = start and suffix in _DATA_SUFFIXES and not (damage and suffix == ".json")
+    return (NotALogError if sound else UnknownFormatError)(
+        f"{file.name} {'is no transcript' if start else 'is empty'}. Record one with `replaykit"
+        f" record`, or give a log in one of these formats: {', '.join(f.name for f in FORMATS)}."
+    )
+
+
+def without_repeats(files: Sequence[str]) -> list[str]:
+    """Leave out the files of a folder whose runs its other files hold too."""
+    paths = {Path(file) for file in files}
+
+    def repeats(path: Path) -> bool:
+        if path.suffix in (".zst", ".gz"):
+            return path.with_suffix("") in paths
+        return path.name == reasonix.RESULTS_NAME and bool(reasonix.transcripts_of(path) & paths)
+
+    return [file for file in files if not repeats(Path(file))]

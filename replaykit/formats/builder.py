@@ -1,0 +1,148 @@
+"""Gathers the events of a foreign log into a run."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from replaykit.transcript.records import FORMAT, Call, Message, Run, RunEnd, RunStart, ToolCall
+from replaykit.transcript.redaction import Redactor
+from replaykit.transcript.values import digest, strict
+
+UNKNOWN_DIALECT = "unknown"
+
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def moment(value: Any) -> datetime | None:
+    """Read an ISO 8601 time. One without a zone is taken as UTC."""
+    try:
+        parsed = datetime.fromisoformat(value)
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+class RunBuilder:
+    """Takes messages and calls in the order in which they happened. Redacts on `finish`."""
+
+    def __init__(self, dialect: str = UNKNOWN_DIALECT, started: datetime | None = None) -> None:
+        self.calls: list[Call] = []
+        self.redactor = Redactor()
+        self._dialect = dialect
+        self._moments = [started] if started else []
+        self._spans: dict[int, tuple[datetime | None, datetime | None]] = {}
+        self._unsent: dict[str | None, list[Message]] = defaultdict(list)
+        self._last_heard: dict[str | None, datetime | None] = {}
+
+    def message(
+        self, message: Message, at: datetime | None = None, conversation: str | None = None
+    ) -> None:
+        """Add what the system, the user or a tool said."""
+        self._unsent[conversation].append(message)
+        self._heard(at, conversation)
+
+    def call(
+        self,
+        *,
+        started: datetime | None = None,
+        ended: datetime | None = None,
+        conversation: str | None = None,
+        **fields: Any,
+    ) -> Call:
+        """Add a call, which may still be changed. By default it began at the event before it."""
+        call = Call("", len(self.calls) + 1, **{"dialect": self._dialect, **fields})
+        call.conversation = conversation
+        if call.cost_usd is not None:
+            call.cost_source = "reported"
+        if call.is_model_call:
+            call.new_messages = tuple(self._unsent.pop(conversation, ()))
+        self.calls.append(call)
+        if ended and not started:
+            started = min(self._last_heard.get(conversation) or ended, ended)
+        self._spans[call.seq] = started, None
+        self._heard(started, conversation)
+        self.extend(call, ended)
+        return call
+
+    def extend(self, call: Call, ended: datetime | None) -> None:
+        """Note that the call's reply was still arriving at this time."""
+        if ended:
+            started = self._spans[call.seq][0] or ended
+            self._spans[call.seq] = started, max(started, ended)
+            self._heard(ended, call.conversation)
+
+    def _heard(self, at: datetime | None, conversation: str | None) -> None:
+        if at:
+            self._last_heard[conversation] = at
+            self._moments = [min([at, *self._moments]), max([at, *self._moments])]
+
+    def __bool__(self) -> bool:
+        return bool(self.calls or self._unsent)
+
+    def finish(self, labels: Mapping[str, Any] = {}, **ending: Any) -> Run:
+        """`ending` holds fields of `RunEnd`. Labels that are unknown are left out."""
+        first, last = (self._moments[0], self._moments[-1]) if self._moments else (None, None)
+        named = {
+            self._text(name): self._text(str(value))
+            for name, value in labels.items()
+            if type(value) in (str, int, float) and value != ""
+        }
+        for call in self.calls:
+            call.start_ms, call.end_ms = (_between(first, at) for at in self._spans[call.seq])
+            if call.first_byte_ms is not None:
+                call.first_byte_ms += call.start_ms or 0
+        calls = [call if call.request else self._clean_call(call) for call in self.calls]
+        unsent = [message for messages in self._unsent.values() for message in messages]
+        end = RunEnd("", end_ms=_between(first, last), **ending)
+        end.error = end.error and self._text(end.error)
+        end.new_messages = tuple(map(self._clean_message, unsent))
+        said = [(call.response_id, call.text, call.tool_calls, call.usage) for call in calls]
+        end.run = digest([named, first, said, end.new_messages])[:6].hex()
+        for call in calls:
+            call.run = end.run
+        return Run(RunStart(FORMAT, end.run, first, named), calls, end)
+
+    def _text(self, text: str) -> str:
+        return self.redactor.text(text if text.isascii() else strict(text))
+
+    def _clean_call(self, call: Call) -> Call:
+        texts = {
+            name: self._text(value)
+            for name in Call.__struct_fields__
+            if isinstance(value := getattr(call, name), str)
+        }
+        return replace(
+            call,
+            **texts,
+            tool_calls=tuple(map(self._clean_tool_call, call.tool_calls)),
+            new_messages=tuple(map(self._clean_message, call.new_messages)),
+        )
+
+    def _clean_tool_call(self, call: ToolCall) -> ToolCall:
+        return ToolCall(
+            call.id and self._text(call.id),
+            self._text(call.name),
+            self.redactor.value(call.arguments),
+            call.arguments_text and self._text(call.arguments_text),
+        )
+
+    def _clean_message(self, message: Message) -> Message:
+        cleaned: Message = strict(
+            replace(
+                message,
+                text=self._text(message.text),
+                reasoning=self._text(message.reasoning),
+                tool_calls=tuple(map(self._clean_tool_call, message.tool_calls)),
+                tool_results=tuple(
+                    replace(result, text=self._text(result.text)) for result in message.tool_results
+                ),
+            )
+        )
+        return cleaned
+
+
+def _between(start: datetime | None, end: datetime | None) -> int | None:
+    return (end - start) // _MILLISECOND if start and end else None

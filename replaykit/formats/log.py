@@ -1,0 +1,92 @@
+"""Hands out the records of a foreign log, however its JSON is laid out."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from replaykit.dialects.fields import Json, obj
+from replaykit.errors import LimitError, Problem, ReplaykitError
+from replaykit.transcript.files import InputFile, why_not_json
+from replaykit.transcript.reader import Report
+from replaykit.transcript.values import lenient_decoder, loads, too_deep
+
+_SPREAD_OVER_LINES = re.compile(r"\s*[\[{][\s\[{]*\n")
+_OPEN_FIRST_LINE = re.compile(r"\s*[\[{][^\n]*[\[{,][ \t\r]*\n(?!\{[^\n]*\}\r?\n)")
+_GAP = re.compile(r"[\s\ufeff]*")
+
+
+class Log:
+    """The JSON objects of a file, read once and in order. Arrays are opened up."""
+
+    def __init__(self, file: InputFile, report: Report) -> None:
+        self.name = file.name
+        self.line: int | None = None  # of the record last handed out
+        self.report = report
+        self._records = (
+            (line, record) for line, value in self._values(file) for record in _records_in(value)
+        )
+        self._peeked: list[tuple[int, Json]] = []
+
+    def peek(self) -> Iterator[Json]:
+        """Yield records that iteration will yield again."""
+        for line, record in self._records:
+            self._peeked.append((line, record))
+            yield record
+
+    def __iter__(self) -> Iterator[Json]:
+        peeked, self._peeked = self._peeked, []
+        for self.line, record in chain(peeked, self._records):  # noqa: B020
+            yield record
+
+    def warn(self, message: str) -> None:
+        self.report(Problem(self.name, self.line, message))
+
+    def _values(self, file: InputFile) -> Iterator[tuple[int, Any]]:
+        if _SPREAD_OVER_LINES.match(file.head) or _OPEN_FIRST_LINE.match(file.head):
+            yield from self._documents(file.text())
+            return
+        for number, text in file.lines():
+            try:
+                yield number, loads(text)
+            except (ValueError, LimitError) as error:
+                self.report(Problem(self.name, number, f"line skipped: {_cause(text, error)}"))
+
+    def _documents(self, text: str) -> Iterator[tuple[int, Any]]:
+        line, counted, end = 1, 0, 0
+        while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
+            line += text.count("\n", counted, start)
+            counted = start
+            try:
+                value, end = lenient_decoder.raw_decode(text, start)
+            except json.JSONDecodeError as error:
+                cause = why_not_json(text[error.pos : error.pos + 7], error.msg)
+                raise ReplaykitError(
+                    f"{self.name}:{error.lineno}: {cause}. Mend the file, or save it again."
+                ) from None
+            except ValueError as error:
+                raise ReplaykitError(f"{self.name}:{line}: not valid JSON ({error})") from None
+            except RecursionError:
+                raise LimitError(f"{self.name}:{line}: {too_deep()}") from None
+            yield line, value
+
+
+def _cause(text: bytes, error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "not UTF-8. Save the file as UTF-8."
+    return why_not_json(text[:7].decode(errors="replace"), getattr(error, "msg", str(error)))
+
+
+def _records_in(value: Any) -> Iterator[Json]:
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            yield value
+        elif isinstance(value, list) and value:
+            first = obj(value[0])
+            if "role" in first and "content" in first and "turn" not in first:
+                yield {"messages": value}  # the brackets say where a conversation ends
+            else:
+                waiting += reversed(value)

@@ -1,0 +1,100 @@
+"""Plain lists of OpenAI or Anthropic messages."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from replaykit.dialects import Dialect, anthropic, openai_chat, openai_responses, openai_shared
+from replaykit.dialects.fields import Json, array, label, obj, objects, string
+from replaykit.formats.builder import RunBuilder, moment
+from replaykit.formats.log import Log
+from replaykit.transcript.records import Call, Message, Run, Usage
+from replaykit.transcript.values import digest
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image")
+
+
+def recognises(record: Json) -> bool:
+    return _is_message(record) or any(map(_is_message, objects(record.get("messages"))))
+
+
+def _is_message(record: Json) -> bool:
+    return record.get("role") in _ROLES and ("content" in record or "tool_calls" in record)
+
+
+def read(log: Log) -> Iterator[Run]:
+    for record in _conversations(log):
+        run = RunBuilder()
+        if system := record.get("system"):
+            run.message(anthropic.DIALECT.message({"role": "system", "content": system}))
+        add_messages(run, objects(record["messages"]), label(record.get("model")))
+        yield run.finish()
+
+
+def _conversations(log: Log) -> Iterator[Json]:
+    """Yield each conversation once, even where it was logged afresh after every step."""
+    loose: list[Json] = []
+    held: Json | None = None
+    for record in log:
+        if not isinstance(messages := record.get("messages"), list):
+            loose.append(record)
+            continue
+        if held:
+            earlier = held["messages"]
+            if len(earlier) >= len(messages) or earlier != messages[: len(earlier)]:
+                yield held
+        held = record
+    if held:
+        yield held
+    if any(map(_is_message, loose)):
+        yield {"messages": loose}
+
+
+def add_messages(run: RunBuilder, items: list[Json], model: str | None = None) -> None:
+    """Add a conversation in which each reply of the assistant is one model call."""
+    dialect = _dialect_of(items)
+    seen: set[bytes] = set()
+    replying: Call | None = None
+    for item in items:
+        if "role" not in item and not (dialect is openai_responses.DIALECT and "type" in item):
+            continue
+        if "id" in item:
+            if (key := digest(item)) in seen:
+                continue
+            seen.add(key)
+        message, at = dialect.message(item), moment(item.get("timestamp"))
+        if message.role != "assistant":
+            run.message(message, at)
+            replying = None
+        elif replying and dialect is openai_responses.DIALECT:  # one reply is several items there
+            add_to_reply(replying, message)
+        else:
+            replying = run.call(
+                ended=at,
+                dialect=dialect.name,
+                model=label(item.get("model"), model),
+                usage=_usage(obj(item.get("usage"))),
+                stop_reason=label(item.get("stop_reason"), item.get("finish_reason")),
+            )
+            add_to_reply(replying, message)
+
+
+def add_to_reply(call: Call, part: Message) -> None:
+    call.text = (call.text or "") + part.text or None
+    call.tool_calls += part.tool_calls
+
+
+def _usage(stated: Json) -> Usage | None:
+    anthropics = "input_tokens" in stated and "input_tokens_details" not in stated
+    return anthropic.usage(stated) if anthropics else openai_shared.usage(stated)
+
+
+def _dialect_of(items: list[Json]) -> Dialect:
+    if any(item.get("tool_calls") or item.get("role") == "tool" for item in items):
+        return openai_chat.DIALECT
+    if any(string(item.get("type")).endswith(("_call", "_call_output")) for item in items):
+        return openai_responses.DIALECT
+    blocks: Iterator[Any] = (block for item in items for block in array(item.get("content")))
+    if any(obj(block).get("type") in _ANTHROPIC_BLOCKS for block in blocks):
+        return anthropic.DIALECT
+    return openai_chat.DIALECT

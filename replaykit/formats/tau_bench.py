@@ -1,0 +1,31 @@
+"""The results of τ-bench: each record is one trial of one task."""
+
+from collections.abc import Iterator
+
+from replaykit.dialects.fields import Json, amount, count, label, obj, objects
+from replaykit.formats.builder import RunBuilder
+from replaykit.formats.log import Log
+from replaykit.formats.messages import add_messages
+from replaykit.transcript.records import Run
+
+_TOLERANCE = 1e-6  # within which τ-bench takes a reward for 1
+
+
+def recognises(record: Json) -> bool:
+    return "task_id" in record and isinstance(record.get("traj"), list)
+
+
+def read(log: Log) -> Iterator[Run]:
+    for position, record in enumerate(log, 1):
+        if not recognises(record):
+            log.warn(f"result {position} skipped: it has no `task_id` or no `traj`")
+            continue
+        run = RunBuilder()
+        add_messages(run, objects(record["traj"]))
+        trial, reward = count(record.get("trial")), amount(record.get("reward"))
+        yield run.finish(
+            {"task": record["task_id"], "repeat": trial},
+            passed=None if reward is None else abs(reward - 1) <= _TOLERANCE,
+            error=label(obj(record.get("info")).get("error")),
+            metrics={} if reward is None else {"reward": reward},
+        )
