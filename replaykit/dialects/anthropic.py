@@ -14,7 +14,7 @@ from replaykit.transcript.prompt import Prompt, Reply, ToolDefinition
 from replaykit.transcript.records import ExtraUsage, Message, Usage, sum_known
 
 _PATH = re.compile(
-    r"(^|/v1|/anthropic)/messages/?$"
+    r"^(?!.*/threads/).*/messages/?$"  # a thread's messages are OpenAI's
     r"|/model/.*(anthropic|claude).*/invoke(-with-response-stream)?$"
     r"|/publishers/anthropic/models/(?!count-tokens)[^/]+(:|%3A)(streamR|r)awPredict$"
 )
@@ -181,5 +181,5 @@ DIALECT = Dialect(
     tools=_tools,
     reply=_reply,
     error_body=_error_body,
-    final_event=re.compile(rb'event: ?message_stop|"type": ?"message_stop"'),
+    final_event=re.compile(rb'"type": ?"message_stop"'),
 )

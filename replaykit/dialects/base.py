@@ -28,7 +28,8 @@ class Dialect:
     serves: Callable[[str, str], bool]
     #: (request body, URL path) -> its parts, without visiting the history
     prompt: Callable[[dict[str, Any], str], Prompt]
-    #: one item of `Prompt.messages` or `Prompt.system` -> its meaning
+    #: one item of `Prompt.messages` or `Prompt.system` -> its meaning (for a system part,
+    #: trust its place and not its role: Gemini calls it `user`)
     message: Callable[[Any], Message]
     #: one item of `Prompt.tools` -> the tools that it defines
     tools: Callable[[Any], list[ToolDefinition]]

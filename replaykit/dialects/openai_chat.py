@@ -141,13 +141,11 @@ def _first(chunks: list[Json], key: str) -> str | None:
 
 def _last_usage(chunks: list[Json]) -> Json:
     for chunk in reversed(chunks):
-        if stated := chunk.get("usage") or (
-            "x_groq" in chunk and obj(chunk["x_groq"]).get("usage")
-        ):
-            return obj(stated)
-    # Moonshot states it inside the last choice.
-    choices = objects(chunks[-1].get("choices")) if chunks else []
-    return obj(choices[0].get("usage")) if choices else {}
+        # Groq and Moonshot each have a place of their own for it.
+        for holder in (chunk, chunk.get("x_groq"), *array(chunk.get("choices"))):
+            if holder and type(holder) is dict and holder.get("usage"):
+                return obj(holder["usage"])
+    return {}
 
 
 DIALECT = Dialect(
@@ -158,5 +156,5 @@ DIALECT = Dialect(
     tools=shared.tools,
     reply=_reply,
     error_body=shared.error_body,
-    final_event=re.compile(rb"data: ?\[DONE\]"),
+    final_event=re.compile(rb"data: ?\[DONE\](?![^\r\n])"),
 )

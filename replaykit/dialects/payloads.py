@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -21,13 +21,10 @@ _BETWEEN_OBJECTS = re.compile(r"[\s,\[]*")
 _decode_objects = msgspec.json.Decoder(list[Json]).decode
 
 
-def payloads(
-    body: bytes, content_type: str, decode: Callable[[bytes], list[Any]] = _decode_objects
-) -> list[Json]:
+def payloads(body: bytes, content_type: str) -> list[Json]:
     """Return the one object of a plain body, or the whole objects of a stream.
 
     The bytes decide between JSON and server-sent events, because hosts mislabel both.
-    `decode` reads an array of events, and may leave out what the caller does not need.
     """
     if "eventstream" in content_type.lower() or body[:1] == b"\0":
         return [_aws_event(headers, payload) for headers, payload in frames(body)]
@@ -37,7 +34,7 @@ def payloads(
         return objects([whole] if type(whole) is dict else whole) or list(_leading_objects(body))
     if lines := _ONE_LINE_EVENT.findall(b"\n" + body):
         try:
-            return decode(b"[%b]" % b",".join(lines))
+            return _decode_objects(b"[%b]" % b",".join(lines))
         except (ValueError, RecursionError):
             pass  # some event is odd, so each is read alone
     return [event for data in event_data(body) for event in _leading_objects(data)]
