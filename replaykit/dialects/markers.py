@@ -4,11 +4,12 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from replaykit.dialects.fields import obj
+from replaykit.dialects.fields import obj, without
 from replaykit.transcript.prompt import Prompt
 from replaykit.transcript.values import dumps
 
 _MARKERS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
+_BOOKKEEPING = ("id", "internal_chat_message_metadata_passthrough")  # new in each Codex run
 
 
 def without_cache_markers(value: Any) -> Any:
@@ -18,7 +19,11 @@ def without_cache_markers(value: Any) -> Any:
 
 def prefix_hash(prompt: Prompt) -> str:
     """Hash the tools and the system prompt, in the order sent."""
-    prefix = [prompt.tools, [part for _, part in prompt.system]]
+    system = [
+        without(part, *_BOOKKEEPING) if isinstance(part, dict) else part
+        for _, part in prompt.system
+    ]
+    prefix = [prompt.tools, system]
     data = dumps(prefix)
     return xxh3_64_hexdigest(dumps(_strip(prefix)) if _mentions_marker(data) else data)
 

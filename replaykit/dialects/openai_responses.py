@@ -26,6 +26,7 @@ from replaykit.transcript.values import dumps
 _CREATE = re.compile(r"/responses(/compact)?/?$")
 _FETCH = re.compile(r"/responses/[^/]+$")  # the only place where a background call's usage shows
 _LAST_EVENT = re.compile(rb'"type": ?"response\.(completed|incomplete|failed)"')
+_TOOLS_FIELD: JsonPath = ("tools",)
 
 # Built-in tools that the agent runs, each with the field that holds its arguments.
 _AGENT_RUN = {
@@ -55,9 +56,14 @@ def _prompt(body: Json, path: str) -> Prompt:
     leading = shared.leading_instructions(items)
     system: list[tuple[JsonPath, Any]] = [(("instructions",), instructions)] if instructions else []
     system += [(("input", index), item) for index, item in enumerate(leading)]
+    tools, tools_path = body.get("tools"), _TOOLS_FIELD
+    if not tools and leading and leading[0].get("type") == "additional_tools":  # Codex
+        tools, tools_path = leading[0].get("tools"), ("input", 0, "tools")
+        del system[-len(leading)]
     return Prompt(
         model=shared.requested_model(body, path),
-        tools=array(body.get("tools")),
+        tools=array(tools),
+        tools_path=tools_path,
         system=system,
         messages=items[len(leading) :],
         messages_path=("input",),

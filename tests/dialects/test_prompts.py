@@ -162,3 +162,16 @@ def test_markers_go_but_a_parameter_of_the_same_name_stays():
     blocks = [{"cachePoint": {"type": "default"}}, {"prompt_cache_breakpoint": {}, "a": SCHEMA}]
 
     assert dialects.without_cache_markers(blocks) == [{"a": SCHEMA}]
+
+
+def test_tools_sent_as_the_first_item_are_tools_and_item_ids_are_no_prefix():
+    def body(run):
+        group = {"type": "namespace", "name": "functions", "tools": [FIND]}
+        first = {"type": "additional_tools", "id": run, "role": "developer", "tools": [group]}
+        return {"input": [first, turn("developer", text("Be brief.")) | {"id": run}]}
+
+    prompt, tools, system, messages = read("responses", body("a"))
+
+    assert (tools, system, messages) == ([ToolDefinition("find", "Finds.")], ["Be brief."], [])
+    assert (prompt.tools_path, prompt.system[0][0]) == (("input", 0, "tools"), ("input", 1))
+    assert hash_of("responses", body("a")) == hash_of("responses", body("b"))
