@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -14,10 +15,12 @@ ELLIPSIS = "…"
 # A date, a decimal or a UUID is one word; in scripts without spaces each character is one.
 _LETTER = r"[^\W\u2e80-\u9fff]"
 _WORD = re.compile(rf"{_LETTER}+(?:[-:.'’]{_LETTER}+)*|\s+|.", re.DOTALL)
+_DIGIT = re.compile(r"\d")
 _LONGEST_WORD = 64
 _WINDOW = 200  # words that are compared at a time, since comparing is quadratic
 _ANCHOR = 48  # characters that must agree for the texts to count as back in step
 _ANCHOR_TRIES = 32
+_REWRITE_CHECKED = 20_000  # characters
 
 Op = Literal["same", "removed", "added"]
 _Edit = tuple[int, int, int, int]  # a[start:end] became b[start:end]
@@ -37,9 +40,61 @@ def word_changes(
 
     A removed or added stretch is cut to about `longest` characters.
     """
+    if a == b:
+        return []
+    middle = _middle(a, b)
+    edits = iter([middle]) if _rewritten(a, b, middle) else _joined(a, _edits(a, b))
+    return _pieces(a, b, edits, context, most, longest)
+
+
+def rough_change(a: str, b: str, *, whole: bool = False) -> list[Piece]:
+    """Show unequal texts as one change: from the first word that differs to the last, or whole."""
+    return _pieces(a, b, iter([(0, len(a), 0, len(b)) if whole else _middle(a, b)]), 40, 1, 200)
+
+
+def changed_middle(a: str, b: str) -> tuple[str, str]:
+    """Return both texts without the words that they share at their starts and ends."""
+    a_start, a_end, b_start, b_end = _middle(a, b)
+    return a[a_start:a_end], b[b_start:b_end]
+
+
+def without_figures(text: str) -> str:
+    """Drop the words that hold a digit, as times and ids do."""
+    return " ".join(word for word in text.split() if not _DIGIT.search(word))
+
+
+def _middle(a: str, b: str) -> _Edit:
+    head = common_prefix(a, b)
+    if not all(_ends_word(text, head) for text in (a, b)):
+        head = _word_start(a, 0, head)
+    tail = min(common_suffix(a, b), min(len(a), len(b)) - head)
+    for _ in range(min(tail, _LONGEST_WORD)):
+        if all(_ends_word(text, len(text) - tail) for text in (a, b)):
+            break
+        tail -= 1
+    return head, len(a) - tail, head, len(b) - tail
+
+
+def _ends_word(text: str, at: int) -> bool:
+    return at in (0, len(text)) or text[at].isspace() or text[at - 1].isspace()
+
+
+def _rewritten(a: str, b: str, middle: _Edit) -> bool:
+    """Whether so few word pairs survive that marking single words would only make confetti."""
+    if max(middle[1], middle[3]) - middle[0] > _REWRITE_CHECKED:
+        return False
+    old, new = (
+        set(pairwise(text.split())) for text in (a[middle[0] : middle[1]], b[middle[2] : middle[3]])
+    )
+    return min(len(old), len(new)) >= 8 and 3 * len(old & new) < min(len(old), len(new))
+
+
+def _pieces(
+    a: str, b: str, edits: Iterator[_Edit], context: int, most: int, longest: int
+) -> list[Piece]:
     pieces: list[Piece] = []
     done = 0
-    for number, (a_start, a_end, b_start, b_end) in enumerate(_joined(a, _edits(a, b))):
+    for number, (a_start, a_end, b_start, b_end) in enumerate(edits):
         if number == most:
             rest = _shorten(a[done:a_start], context, 0).removesuffix(ELLIPSIS)
             return [*pieces, Piece("same", f"{rest}{ELLIPSIS} (more changes follow)")]
@@ -127,7 +182,7 @@ def _window_edits(a: str, b: str, i: int, j: int) -> tuple[list[_Edit], tuple[in
 
 
 def _words(text: str, start: int) -> tuple[list[str], list[int]]:
-    words, offsets = [], [start]
+    words, offsets = list[str](), [start]
     while len(words) < _WINDOW and (word := _WORD.match(text, offsets[-1])):
         words.append(word.group())
         offsets.append(word.end())

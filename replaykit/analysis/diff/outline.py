@@ -1,0 +1,124 @@
+"""A run as entries that stay the same when an unchanged agent is recorded again."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from replaykit.analysis.diff.changes import setup_differences
+from replaykit.analysis.diff.content import Content, contents_of
+from replaykit.analysis.diff.pairing import Thread, threads_of
+from replaykit.analysis.diff.words import changed_middle, without_figures
+from replaykit.analysis.threads import agent_calls
+from replaykit.transcript.records import Call, Run
+
+_TITLES = {"system": "system", "tools": "define", "params": "parameter", "tool_order": "tool order"}
+
+
+class Entry(NamedTuple):
+    title: str
+    text: str = ""
+
+
+class Section(NamedTuple):
+    title: str
+    entries: list[Entry]
+
+
+class Outline(NamedTuple):
+    stand_in: bool
+    sections: list[Section]
+
+
+def outline(run: Run) -> Outline:
+    """Calls are not numbered, or one more would change every line after it."""
+    sections = [Section("run", [Entry(f"label {k}", v) for k, v in sorted(run.labels.items())])]
+    previous = None
+    for thread in _in_stable_order(threads_of(contents_of(run))):
+        entries: list[Entry] = []
+        for call in thread:
+            entries += [*_setup(previous, call), *_exchange(call)]
+            previous = call
+        sections.append(Section("branch" if thread[0].parent else "conversation", entries))
+    others = Counter(_other(call) for call in agent_calls(run) if not call.is_model_call)
+    ending = [Entry(title, f"×{times}") for title, times in sorted(others.items())]
+    if run.end:
+        ending += [Entry("input", m.text) for m in run.end.new_messages if m.role == "user"]
+        facts = {"exit code": run.end.exit_code, "passed": run.end.passed, "error": run.end.error}
+        ending += [Entry(title, str(fact)) for title, fact in facts.items() if fact is not None]
+    return Outline(run.stand_in, [*sections, Section("end", ending)])
+
+
+def _in_stable_order(threads: Sequence[Thread]) -> Iterator[Thread]:
+    """Sort by content, since parallel conversations arrive in any order."""
+    children: dict[Content | None, list[Thread]] = {}
+    for thread in sorted(threads, key=_sort_key, reverse=True):
+        children.setdefault(thread[0].parent, []).append(thread)
+    waiting = children.get(None, [])
+    while waiting:
+        thread = waiting.pop()
+        yield thread
+        waiting += children.get(thread[-1], [])
+
+
+def _sort_key(thread: Thread) -> tuple[object, ...]:
+    setup = sorted((topic, part.text) for topic, part in (thread[0].setup or {}).items())
+    said = [(call.input.text, repr(call.behaviour), repr(call.tools)) for call in thread]
+    return said, thread[0].model or "", setup
+
+
+def _setup(previous: Content | None, call: Content) -> Iterator[Entry]:
+    """Yield what is new since the call printed before."""
+    if call.model and call.model != (previous and previous.model):
+        yield Entry("model", call.model)
+    before, now = (previous and previous.setup) or {}, call.setup or {}
+    found = sorted(setup_differences(before, now), key=lambda one: one[:2])
+    for kind, subject, old, new, _ in found:
+        title = f"{_TITLES[kind]} {subject}".strip()
+        if not new.text:
+            yield Entry(title, "(gone)")
+        elif kind == "tool_order":
+            yield Entry(title, "(changed)")
+        elif kind == "system" and old.text and (call.parent or _only_figures(old.text, new.text)):
+            yield _edit(title, old.text, new.text)
+        else:
+            yield Entry(title, new.text)
+    names = [name for kind, name in now if kind == "tools"]
+    if len(names) > 1 and any(one.kind == "tools" for one in found):
+        yield Entry("tool order", ", ".join(names))
+    if call.rewrite:
+        yield _edit("earlier messages", call.rewrite.before, call.rewrite.after)
+
+
+def _only_figures(old: str, new: str) -> bool:
+    gone, come = changed_middle(old, new)
+    return without_figures(gone) == without_figures(come)
+
+
+def _edit(title: str, old: str, new: str) -> Entry:
+    if _only_figures(old, new):
+        return Entry(title, "(only figures changed, such as a time)")
+    come = changed_middle(old, new)[1]
+    return Entry(f"{title} changed to", come) if come else Entry(title, "(shortened)")
+
+
+def _exchange(call: Content) -> Iterator[Entry]:
+    if call.input.text:
+        yield Entry("input", call.input.text)
+    if call.reply or not call.tools:
+        yield Entry("reply", call.reply)
+    for tool in call.tools:
+        yield Entry(f"call {tool.name}", tool.arguments)
+        if tool.result is not None:
+            yield Entry("result", tool.result)
+
+
+def _other(call: Call) -> str:
+    try:
+        endpoint = (
+            f"{call.request.method} {urlsplit(call.request.url).path}" if call.request else ""
+        )
+    except ValueError:
+        endpoint = ""
+    failure = f"({call.error or call.status or 'error'})" if call.failed else ""
+    return " ".join(filter(None, ["failed" if call.failed else "other", endpoint, failure]))

@@ -1,0 +1,140 @@
+"""Decides which call of one run answers to which call of the other."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from operator import attrgetter
+
+from replaykit.analysis.diff.content import Content
+from replaykit.analysis.diff.sequences import align
+
+Pair = tuple[Content | None, Content | None]
+Thread = tuple[Content, ...]
+
+_WORD = re.compile(r"\w+")
+_OPENING = 2000  # characters at each end of a first message that tell conversations apart
+
+# From the surest likeness to the faintest.
+_CALL_KEYS: list[Callable[[Content], Hashable]] = [
+    lambda call: (call.latest_input.text, call.reply, call.tools),
+    attrgetter("behaviour"),
+    lambda call: call.behaviour[1:] or call.latest_input.text,
+    lambda call: (call.latest_input.text, call.tool_names),
+    attrgetter("tool_names"),
+]
+_THREAD_KEYS: list[Callable[[Thread], Hashable]] = [
+    lambda thread: (_system(thread), *map(_CALL_KEYS[0], thread)),
+    lambda thread: tuple(map(_CALL_KEYS[0], thread)),
+    lambda thread: (_system(thread), thread[0].input.text),
+    lambda thread: thread[0].input.text,
+]
+
+
+def pair_calls(a: Sequence[Content], b: Sequence[Content]) -> list[Pair]:
+    """Return every call once, in A's order. The order among conversations is no difference."""
+    threads_a, threads_b = threads_of(a), threads_of(b)
+    partners = _pair_threads(threads_a, threads_b)
+    groups_a = _groups(threads_a, {i: i for i in partners.values()})
+    groups_b = _groups(threads_b, partners)
+    pairs = [
+        pair for key, calls in groups_a.items() for pair in align(calls, groups_b[key], _CALL_KEYS)
+    ]
+    return _in_order(pairs, b)
+
+
+def threads_of(calls: Sequence[Content]) -> list[Thread]:
+    """Split conversations where they branch, so that each piece has only one possible order."""
+    children = Counter(call.parent for call in calls)
+    threads: list[list[Content]] = []
+    thread_of: dict[Content, list[Content]] = {}
+    for call in calls:
+        if call.parent and children[call.parent] == 1:
+            thread_of[call] = thread_of[call.parent]
+        else:
+            threads.append(thread_of.setdefault(call, []))
+        thread_of[call].append(call)
+    return list(map(tuple, threads))
+
+
+def _system(thread: Thread) -> str:
+    part = (thread[0].setup or {}).get(("system", ""))
+    return part.text if part else ""
+
+
+def _pair_threads(a: Sequence[Thread], b: Sequence[Thread]) -> dict[int, int]:
+    """Map places in `b` to places in `a`."""
+    left, right = dict(enumerate(a)), dict(enumerate(b))
+    partners: dict[int, int] = {}
+
+    def settle(found: Iterator[tuple[int, int]]) -> None:
+        for i, j in list(found):
+            if i in left and j in right:
+                partners[j] = i
+                del left[i], right[j]
+
+    for key in _THREAD_KEYS:
+        settle(_equal(left, right, key))
+    settle(_alike(left, right))
+    settle(_equal(left, right, lambda thread: tuple(call.behaviour for call in thread)))
+    if len(left) == len(right):
+        settle(zip(left, right, strict=True))
+    return partners
+
+
+def _equal(
+    left: dict[int, Thread], right: dict[int, Thread], key: Callable[[Thread], Hashable]
+) -> Iterator[tuple[int, int]]:
+    waiting: dict[Hashable, deque[int]] = {}
+    for i, thread in left.items():
+        waiting.setdefault(key(thread), deque()).append(i)
+    for j, thread in right.items():
+        if queue := waiting.get(key(thread)):
+            yield queue.popleft(), j
+
+
+def _alike(left: dict[int, Thread], right: dict[int, Thread]) -> Iterator[tuple[int, int]]:
+    """Pair openings that agree in most words, and share one that no other opening has."""
+    words_a, words_b = (
+        {i: _opening_words(thread) for i, thread in side.items()} for side in (left, right)
+    )
+    in_a, in_b = (
+        Counter(word for words in side.values() for word in words) for side in (words_a, words_b)
+    )
+    owner = {
+        word: i for i, words in words_a.items() for word in words if in_a[word] == in_b[word] == 1
+    }
+    for j, words in words_b.items():
+        if votes := Counter(owner[word] for word in words if word in owner):
+            i = max(sorted(votes), key=votes.__getitem__)
+            if 2 * len(words & words_a[i]) >= min(len(words), len(words_a[i])):
+                yield i, j
+
+
+def _opening_words(thread: Thread) -> set[str]:
+    text = thread[0].input.text
+    return set(_WORD.findall(f"{text[:_OPENING]} {text[_OPENING:][-_OPENING:]}"))
+
+
+def _groups(threads: Sequence[Thread], keys: dict[int, int]) -> dict[int, list[Content]]:
+    """A thread without a partner joins the one before it: it may be the rest of that one."""
+    current: list[Content] = []
+    groups = {-1: current}
+    for index, thread in enumerate(threads):
+        if index in keys:
+            current = groups[keys[index]] = []
+        current += thread
+    return groups
+
+
+def _in_order(pairs: list[Pair], b: Sequence[Content]) -> list[Pair]:
+    """A call that only B has goes after the one that it follows there."""
+    place = {right: left.seq for left, right in pairs if left and right}
+    latest = 0
+    for call in b:
+        latest = place.setdefault(call, place[call.parent] if call.parent else latest)
+
+    def position(pair: Pair) -> tuple[int, int]:
+        left, right = pair
+        return (place[right], right.seq) if right and not left else (left.seq if left else 0, -1)
+
+    return sorted(pairs, key=position)

@@ -1,0 +1,113 @@
+"""The structs behind `diff --json`."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from replaykit.analysis.diff.words import Piece
+from replaykit.analysis.summary import RunSummary, Total
+
+Kind = Literal[
+    "model",
+    "system",
+    "tools",
+    "tool_order",
+    "params",
+    "history",
+    "input",
+    "reply",
+    "tool_call",
+    "tool_result",
+    "only_a",
+    "only_b",
+]
+
+
+class Change(Struct, frozen=True):
+    kind: Kind
+    subject: str  # the tool or parameter concerned, or ""
+    where: str  # a path into the request, or into the call's `text` and `tool_calls`
+    words: list[Piece]
+
+
+class PromptChange(Change, frozen=True):
+    """A change to the requests, said once for all the calls that have it."""
+
+    calls_a: list[int]
+    calls_b: list[int]
+    varies: bool  # the words are those of the first such call, and later ones have others
+
+
+class ToolExcerpt(Struct, frozen=True):
+    name: str
+    arguments: str
+    result: str | None
+
+
+class CallExcerpt(Struct, frozen=True):
+    """One side of a step, with long texts cut."""
+
+    conversation: int
+    turn: int | None
+    input: str  # what the agent added before the call, tool results aside
+    reply: str
+    tool_calls: list[ToolExcerpt]
+
+
+class DiffStep(Struct, frozen=True):
+    """A model call with the results of its tools, beside its counterpart."""
+
+    op: Literal["same", "changed", "only_a", "only_b"]
+    call_a: int | None
+    call_b: int | None
+    a: CallExcerpt | None
+    b: CallExcerpt | None
+    changes: list[Change]  # without those in `Diff.prompt_changes`
+
+
+class Divergence(Struct, frozen=True):
+    call_a: int | None
+    call_b: int | None
+    kind: Kind
+    where: str
+    subject: str
+    turn: int | None
+
+
+class Diff(Struct, frozen=True, kw_only=True):
+    schema_version: int = 1
+    a: RunSummary
+    b: RunSummary
+    same_behaviour: bool
+    prompts_compared: bool  # false where either run lacks its requests
+    first_divergence: Divergence | None
+    first_behaviour_change: Divergence | None
+    prompt_changes: list[PromptChange]
+    steps: list[DiffStep]
+
+    @property
+    def differs(self) -> bool:
+        return self.first_divergence is not None
+
+
+class NamedDiff(Struct, frozen=True):
+    name: str
+    diff: Diff
+
+
+class FolderDiff(Struct, frozen=True, kw_only=True):
+    """Two folders. The totals cover the files that both hold."""
+
+    schema_version: int = 1
+    folder_a: str
+    folder_b: str
+    total_a: Total
+    total_b: Total
+    same_behaviour: bool
+    only_a: list[str]
+    only_b: list[str]
+    pairs: list[NamedDiff]
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.only_a or self.only_b) or any(pair.diff.differs for pair in self.pairs)

@@ -1,0 +1,192 @@
+"""Compares two runs, or two folders of them."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from replaykit.analysis.diff.changes import Found, differences
+from replaykit.analysis.diff.content import Content, contents_of
+from replaykit.analysis.diff.pairing import Pair, pair_calls
+from replaykit.analysis.diff.report import (
+    CallExcerpt,
+    Change,
+    Diff,
+    DiffStep,
+    Divergence,
+    FolderDiff,
+    NamedDiff,
+    PromptChange,
+    ToolExcerpt,
+)
+from replaykit.analysis.diff.words import (
+    ELLIPSIS,
+    Piece,
+    changed_middle,
+    rough_change,
+    without_figures,
+    word_changes,
+)
+from replaykit.analysis.summary import RunSummary, add_up, summarize_run
+from replaykit.pricing.prices import Prices
+from replaykit.transcript.records import Run
+
+_OF_BEHAVIOUR = ("reply", "tool_call")
+_OF_ONE_STEP = (*_OF_BEHAVIOUR, "tool_result", "input")
+_EXCERPT = 400
+_STEPS_BY_WORD = 100  # later steps show one changed stretch for each text, which is far quicker
+_RECURRING = 3  # so many inputs with the same edit are a change of the prompt's template
+_VARIANTS = 5  # of the changes to one part of the prompt; the last takes in all further ones
+
+
+def diff_runs(a: Run, b: Run, prices: Prices) -> Diff:
+    summaries = summarize_run(a, prices), summarize_run(b, prices)
+    turns_a, turns_b = (_turns(summary) for summary in summaries)
+    calls_a, calls_b = contents_of(a), contents_of(b)
+    pairs = pair_calls(calls_a, calls_b)
+    found = [list(differences(left, right)) if left and right else [] for left, right in pairs]
+    prompts = _PromptChanges(found)
+    steps, detailed = [], 0
+    for (left, right), all_found in zip(pairs, found, strict=True):
+        own = [one for one in all_found if not prompts.take(one, (left, right))]
+        detailed += bool(own)
+        by_word = detailed <= _STEPS_BY_WORD
+        steps.append(
+            DiffStep(
+                ("changed" if all_found else "same")
+                if left and right
+                else ("only_a" if left else "only_b"),
+                left.seq if left else None,
+                right.seq if right else None,
+                _excerpt(left, turns_a),
+                _excerpt(right, turns_b),
+                [Change(one.kind, one.subject, one.where, _words(one, by_word)) for one in own],
+            )
+        )
+    behaviour = _first(steps, [[one for one in f if one.kind in _OF_BEHAVIOUR] for f in found])
+    return Diff(
+        a=summaries[0],
+        b=summaries[1],
+        same_behaviour=behaviour is None,
+        prompts_compared=all(call.setup is not None for call in (*calls_a, *calls_b)),
+        first_divergence=_first(steps, found),
+        first_behaviour_change=behaviour,
+        prompt_changes=prompts.changes(),
+        steps=steps,
+    )
+
+
+def roll_up(
+    folders: tuple[str, str], pairs: list[NamedDiff], only_a: list[str], only_b: list[str]
+) -> FolderDiff:
+    return FolderDiff(
+        folder_a=folders[0],
+        folder_b=folders[1],
+        total_a=add_up([pair.diff.a for pair in pairs]).total,
+        total_b=add_up([pair.diff.b for pair in pairs]).total,
+        same_behaviour=not (only_a or only_b) and all(pair.diff.same_behaviour for pair in pairs),
+        only_a=only_a,
+        only_b=only_b,
+        pairs=pairs,
+    )
+
+
+def _turns(summary: RunSummary) -> dict[int, int | None]:
+    return {call.call: call.turn for call in summary.calls}
+
+
+def _words(found: Found, by_word: bool = True) -> list[Piece]:
+    a, b = found.a.text, found.b.text
+    if found.kind in ("model", "tool_order") or (found.kind == "tool_call" and not found.subject):
+        return rough_change(a, b, whole=True)
+    return word_changes(a, b) if by_word else rough_change(a, b)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _EXCERPT else text[: _EXCERPT - 1] + ELLIPSIS
+
+
+def _excerpt(call: Content | None, turns: dict[int, int | None]) -> CallExcerpt | None:
+    if call is None:
+        return None
+    tools = [
+        ToolExcerpt(tool.name, _cut(tool.arguments), tool.result and _cut(tool.result))
+        for tool in call.tools
+    ]
+    return CallExcerpt(
+        call.conversation, turns.get(call.seq), _cut(call.input.text), _cut(call.reply), tools
+    )
+
+
+def _first(steps: Sequence[DiffStep], found: Sequence[Sequence[Found]]) -> Divergence | None:
+    for step, here in zip(steps, found, strict=True):
+        side = step.a or step.b
+        calls, turn = (step.call_a, step.call_b), side.turn if side else None
+        if here:
+            return Divergence(*calls, here[0].kind, here[0].where, here[0].subject, turn)
+        if side and not (step.a and step.b):
+            where = "tool_calls" if side.tool_calls else "text"
+            return Divergence(*calls, "only_a" if step.a else "only_b", where, "", turn)
+    return None
+
+
+@dataclass
+class _Group:
+    first: Found
+    edit: tuple[str, str]
+    pairs: list[Pair] = field(default_factory=list)
+    varies: bool = False
+
+
+class _PromptChanges:
+    """Gathers the differences that go on from call to call."""
+
+    def __init__(self, found: Sequence[Sequence[Found]]) -> None:
+        self._edits: dict[tuple[str, str], tuple[str, str]] = {}
+        self._groups: dict[Hashable, _Group] = {}
+        self._variants = Counter[Hashable]()
+        self._inputs = Counter(
+            self._edit(one) for here in found for one in here if one.kind == "input"
+        )
+
+    def _edit(self, found: Found) -> tuple[str, str]:
+        texts = found.a.text, found.b.text
+        if texts not in self._edits:
+            self._edits[texts] = changed_middle(*texts)
+        return self._edits[texts]
+
+    def take(self, found: Found, pair: Pair) -> bool:
+        """Keep the difference, unless it belongs to its step alone."""
+        recurs = found.kind == "input" and self._inputs[self._edit(found)] >= _RECURRING
+        if found.kind in _OF_ONE_STEP and not recurs:
+            return False
+        edit, topic = self._edit(found), found[:2]
+        key: Hashable = (topic, edit if recurs else _likeness(found, edit))
+        if key not in self._groups and not recurs:
+            self._variants[topic] += 1
+            if self._variants[topic] >= _VARIANTS:
+                key = topic
+        group = self._groups.setdefault(key, _Group(found, edit))
+        group.pairs.append(pair)
+        group.varies |= edit != group.edit
+        return True
+
+    def changes(self) -> list[PromptChange]:
+        return [
+            PromptChange(
+                group.first.kind,
+                group.first.subject,
+                group.first.where,
+                _words(group.first),
+                [left.seq for left, _ in group.pairs if left],
+                [right.seq for _, right in group.pairs if right],
+                group.varies,
+            )
+            for group in self._groups.values()
+        ]
+
+
+def _likeness(found: Found, edit: tuple[str, str]) -> Hashable:
+    """Equal for edits that differ only in their figures, as timestamps and nonces do."""
+    if found.kind in ("tool_order", "history"):
+        return None
+    return tuple(without_figures(f"{text[:100]} {text[-100:]}") for text in edit)
