@@ -64,7 +64,7 @@ class Difference(Struct, frozen=True, kw_only=True):
 class Comparison(Struct, frozen=True, kw_only=True):
     arm: str
     baseline: str
-    differences: dict[str, Difference]  # keyed as `ArmReport.figures`
+    differences: dict[str, Difference]  # some of the keys of `ArmReport.figures`
     learning: dict[str, Figure]  # with iterations: velocity, token saving, latency overhead
     summary: str  # in plain words
 
@@ -134,7 +134,7 @@ class ToolCallCheck(Struct, frozen=True, kw_only=True):
 class RunError(Struct, frozen=True):
     task: str
     arm: str
-    repeat: int
+    repeat: int | None
     iteration: int
     error: str
 

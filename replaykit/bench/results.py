@@ -7,20 +7,23 @@ from msgspec import Struct
 from replaykit.transcript.records import Count, Usage
 
 FORMAT = 1
+TYPE = "replaykit-results"
 
 
 class Trial(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """One run of one arm on one task. Calls of other actors count only in `other_cost_usd`."""
 
+    suite: str | None = None
     task: str
     arm: str
-    repeat: Count = 1
+    repeat: Count | None = None
     iteration: Count = 1
     group: str | None = None
     step: Count | None = None  # its place in a group that is a sequence, from 1
     task_order: Count = 0
     arm_order: Count = 0
     tool_calls_within: Count | None = None
+    keeps_state: bool = False
     passed: bool | None = None  # null after an error, and where nothing judged the run
     error: str | None = None
     criteria: dict[str, bool] = {}
@@ -33,6 +36,8 @@ class Trial(Struct, frozen=True, omit_defaults=True, kw_only=True):
     cost_usd: float | None = None
     unpriced_calls: Count = 0
     other_cost_usd: float | None = None
+    estimates_usd: dict[str, float] = {}  # by model, under its provider's cache rules
+    uncached_estimates_usd: dict[str, float] = {}
     latency_ms: Count | None = None
     longest_streak: Count = 0
     loop_warnings: Count = 0
@@ -43,7 +48,7 @@ class Trial(Struct, frozen=True, omit_defaults=True, kw_only=True):
 class Results(Struct, frozen=True, kw_only=True):
     """What `bench run` writes, and writes again after every run."""
 
-    type: str = "replaykit-results"
+    type: str = TYPE
     format: int = FORMAT
     suite: str
     started_at: datetime

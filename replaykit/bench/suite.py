@@ -37,6 +37,12 @@ class Check(Table):
     timeout: Seconds = 60
     memory_mb: Annotated[int, Meta(ge=16, le=2**24)] = 2048
 
+    @property
+    def has_conditions(self) -> bool:
+        texts = (self.contains, self.lacks, self.matches, self.never_matches)
+        paths = (self.file, self.exists, self.absent, self.unchanged)
+        return any((*texts, *paths, self.command, self.equals is not None, self.json is not None))
+
 
 class Solution(Table):
     """What an agent might leave behind. `bench verify` tries the checks on it."""

@@ -1,0 +1,188 @@
+"""Judges what an agent left behind."""
+
+import hashlib
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from replaykit.bench.processes import MAX_OUTPUT_BYTES, Finished, run_command
+from replaykit.bench.suite import Check, Texts, listed
+from replaykit.bench.workspace import Workspace, lay_over, scratch_folder
+from replaykit.errors import ReplaykitError
+from replaykit.transcript.files import open_input
+from replaykit.transcript.values import loads
+
+# An allow list, since a key can hide under any name.
+_PASSED_ON = re.compile(
+    "PATH|PATHEXT|SYSTEMROOT|WINDIR|COMSPEC|LANG|LC_[A-Z]+|TZ|(DY)?LD_LIBRARY_PATH"
+    "|VIRTUAL_ENV|CONDA_PREFIX|PYENV_ROOT|JAVA_HOME|GOROOT|RUSTUP_HOME|DOTNET_ROOT|NODE_PATH"
+)
+
+
+class Judgement(NamedTuple):
+    passed: bool | None  # None for a task without checks
+    criteria: dict[str, bool]
+    reasons: list[str]  # why it failed
+
+
+class Judge:
+    """Make it before the agent runs: it notes the files that must stay unchanged."""
+
+    def __init__(self, space: Workspace, stop: threading.Event | None = None) -> None:
+        self._space, self._stop = space, stop
+        task = space.task
+        self._checks: dict[str | None, Check] = {None: task.check} if task.check else {}
+        self._checks.update(task.criteria.items())
+        self._before = {
+            name: _digests(space.work, check.unchanged) for name, check in self._checks.items()
+        }
+
+    def judge(self, answer: str) -> Judgement:
+        criteria: dict[str, bool] = {}
+        reasons = []
+        for name, check in self._checks.items():
+            flaws = [*_text_flaws(check, self._space.work, answer), *self._file_flaws(name, check)]
+            if check.command:
+                flaws += self._command_flaws(check, answer, criteria)
+            if name is not None:
+                criteria[name] = not flaws
+            reasons += [flaw if name is None else f"{name}: {flaw}" for flaw in flaws]
+        return Judgement(not reasons if self._checks else None, criteria, reasons)
+
+    def _file_flaws(self, name: str | None, check: Check) -> Iterator[str]:
+        work = self._space.work
+        for pattern in listed(check.exists):
+            if not _files(work, pattern):
+                yield f"there is no {pattern}"
+        for path in _files(work, check.absent):
+            yield f"{path.relative_to(work)} should not exist"
+        changed = self._before[name].items() ^ _digests(work, check.unchanged).items()
+        for path in sorted({path for path, _ in changed}):
+            yield f"{path.relative_to(work)} was changed"
+
+    def _command_flaws(self, check: Check, answer: str, criteria: dict[str, bool]) -> list[str]:
+        with scratch_folder() as scratch:
+            copy, reported = scratch / "work", scratch / "criteria.json"
+            with suppress(shutil.Error):  # sockets and pipes stay behind
+                shutil.copytree(self._space.work, copy, symlinks=True)
+            lay_over(copy, check.folder, check.files)
+            finished = run_confined(self._space, check, copy, scratch, answer, self._stop)
+            own = read_reported(reported, dict[str, bool], "REPLAYKIT_CRITERIA")
+            failure = finished.failure(check.timeout)
+        criteria |= own
+        unmet = [f"not met: {criterion}" for criterion, met in own.items() if not met]
+        return [f"the check {failure}", *unmet] if failure else unmet
+
+
+def run_confined(
+    space: Workspace,
+    check: Check,
+    folder: Path,
+    scratch: Path,
+    stdin: str = "",
+    stop: threading.Event | None = None,
+) -> Finished:
+    """Run a check's command within its limits, and without the user's keys or home."""
+    home = scratch / "home"
+    home.mkdir()
+    env = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    env |= dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), str(home))
+    env["PYTHONUTF8"] = "1"
+    env["REPLAYKIT_TASK_FILE"] = space.task_file(scratch, expected=space.task.expected)
+    env["REPLAYKIT_CRITERIA"] = str(scratch / "criteria.json")
+    return run_command(
+        space.words(check.command or []),
+        folder=folder,
+        env=env,
+        stdin=stdin,
+        timeout=check.timeout,
+        memory_mb=check.memory_mb,
+        stop=stop,
+    )
+
+
+def read_reported(path: Path, kind: Any, variable: str) -> dict[str, Any]:
+    """Read the JSON object that a command may have written to the file in `variable`."""
+    if not path.is_file():
+        return {}
+    try:
+        with open_input(path) as file:
+            reported: dict[str, Any] = msgspec.json.decode(file.text().strip() or "{}", type=kind)
+    except (ValueError, ReplaykitError, RecursionError) as error:
+        raise ReplaykitError(f"what was written to {variable} cannot be used: {error}") from None
+    return reported
+
+
+def _text_flaws(check: Check, work: Path, answer: str) -> Iterator[str]:
+    subject, text = "the answer", answer
+    if check.file is not None:
+        if not (paths := _files(work, check.file)):
+            yield f"there is no {check.file}"
+            return
+        subject, text = check.file, "\n".join(map(_text_of, paths))
+    folded = text.casefold()
+    for part in listed(check.contains):
+        if part.casefold() not in folded:
+            yield f"{subject} lacks {part!r}"
+    for part in listed(check.lacks):
+        if part.casefold() in folded:
+            yield f"{subject} has {part!r}"
+    for pattern in listed(check.matches):
+        if not re.search(pattern, text, re.MULTILINE):
+            yield f"{subject} does not match {pattern}"
+    for pattern in listed(check.never_matches):
+        if re.search(pattern, text, re.MULTILINE):
+            yield f"{subject} matches {pattern}"
+    if check.equals is not None and text.strip() != check.equals.strip():
+        yield f"{subject} is not {check.equals!r}"
+    if check.json is not None:
+        try:
+            if not _holds(loads(text), msgspec.to_builtins(check.json)):
+                yield f"{subject} lacks {msgspec.json.encode(check.json).decode()}"
+        except (ValueError, ReplaykitError):
+            yield f"{subject} is not JSON"
+
+
+def _holds(found: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict):
+        return isinstance(found, dict) and all(
+            key in found and _holds(found[key], value) for key, value in wanted.items()
+        )
+    if isinstance(wanted, list):
+        alike = isinstance(found, list) and len(found) == len(wanted)
+        return alike and all(map(_holds, found, wanted))
+    return bool(found == wanted) and isinstance(found, bool) == isinstance(wanted, bool)
+
+
+def _files(work: Path, patterns: Texts) -> list[Path]:
+    """Return the files that the globs name; a folder stands for all that is in it."""
+    found: set[Path] = set()
+    for pattern in listed(patterns):
+        try:
+            matches = [work / pattern] if (work / pattern).exists() else list(work.glob(pattern))
+        except ValueError as error:
+            raise ReplaykitError(f"{pattern!r} is no glob: {error}") from None
+        for match in matches:
+            found.update(match.rglob("*") if match.is_dir() else [match])
+    noise = {".git", "__pycache__"}
+    return sorted(p for p in found if p.is_file() and noise.isdisjoint(p.relative_to(work).parts))
+
+
+def _text_of(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(MAX_OUTPUT_BYTES)
+
+
+def _digests(work: Path, patterns: Texts) -> dict[Path, bytes]:
+    digests = {}
+    for path in _files(work, patterns):
+        with path.open("rb") as file:
+            digests[path] = hashlib.file_digest(file, "sha256").digest()
+    return digests

@@ -1,0 +1,136 @@
+"""Compares arms with their baseline, task by task."""
+
+from collections.abc import Sequence
+from statistics import fmean, harmonic_mean
+
+from msgspec.structs import replace
+
+from replaykit.bench import statistics
+from replaykit.bench.figures import Measure, Trials, by_task
+from replaykit.bench.report import Comparison, Difference, Figure, Verdict
+from replaykit.bench.results import Trial
+
+PRIMARY = "pass_rate"
+
+
+def compare_arms(arms: dict[str, list[Trial]], measures: dict[str, Measure]) -> list[Comparison]:
+    """Compare each arm with the first. `concluded` then gives the verdicts."""
+    baseline, *others = arms
+    comparisons = []
+    for arm in others:
+        pairs = {
+            key: pair
+            for key, measure in measures.items()
+            if measure.compared and (pair := _Pair(measure, arms[arm], arms[baseline])).tasks
+        }
+        if pairs:
+            comparisons.append(
+                Comparison(
+                    arm=arm,
+                    baseline=baseline,
+                    differences={key: pair.difference() for key, pair in pairs.items()},
+                    learning=_learning(pairs) if "iterations_to_success" in pairs else {},
+                    summary="",
+                )
+            )
+    return comparisons
+
+
+def concluded(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Correct the pass rates' p-values as one family and all others as a second; then judge."""
+    adjusted: dict[tuple[int, str], float] = {}
+    for primary in (True, False):
+        family = {
+            (index, key): difference.p_value
+            for index, comparison in enumerate(comparisons)
+            for key, difference in comparison.differences.items()
+            if difference.p_value is not None and (key == PRIMARY) == primary
+        }
+        adjusted.update(zip(family, statistics.holm(list(family.values())), strict=True))
+    results = []
+    for index, comparison in enumerate(comparisons):
+        differences = {
+            key: _judged(difference, adjusted.get((index, key)))
+            for key, difference in comparison.differences.items()
+        }
+        judged = replace(comparison, differences=differences)
+        results.append(replace(judged, summary=_in_words(judged)))
+    return results
+
+
+class _Pair:
+    """One measure of two arms, on the tasks that both have."""
+
+    def __init__(self, measure: Measure, arm: Trials, baseline: Trials) -> None:
+        ours, theirs = by_task(measure, arm), by_task(measure, baseline)
+        self.tasks = [task for task in ours if task in theirs]
+        self.arm = [fmean(ours[task]) for task in self.tasks]
+        self.baseline = [fmean(theirs[task]) for task in self.tasks]
+        self._runs = [len(side[task]) for side in (ours, theirs) for task in self.tasks]
+        self._measure = measure
+
+    def difference(self) -> Difference:
+        label, unit, kind, *_ = self._measure
+        runs_per_task = harmonic_mean(self._runs) if kind == "yes_or_no" else None
+        test = statistics.paired(self.arm, self.baseline, runs_per_task=runs_per_task)
+        value, low, high = test.difference
+        if kind in ("yes_or_no", "share") and low is not None and high is not None:
+            low, high = max(-1.0, low), min(1.0, high)
+        return Difference(
+            tasks=len(self.tasks),
+            difference=Figure(label, unit, value, low, high),
+            change=self.change(label) if kind == "amount" else None,
+            cohens_d=test.cohens_d,
+            p_value=test.p_value,
+            p_adjusted=None,
+            verdict="unclear",
+        )
+
+    def change(self, label: str) -> Figure:
+        ratio = statistics.ratio(self.arm, self.baseline)
+        return Figure(label, "change", *(None if part is None else part - 1 for part in ratio))
+
+
+def _learning(pairs: dict[str, _Pair]) -> dict[str, Figure]:
+    steady = pairs["iterations_to_success"]
+    velocity = statistics.ratio(steady.baseline, steady.arm)
+    figures = {"learning_velocity": Figure("Learning velocity", "ratio", *velocity)}
+    if tokens := pairs.get("tokens"):
+        value, low, high = statistics.ratio(tokens.arm, tokens.baseline)
+        saving = (None if part is None else 1 - part for part in (value, high, low))
+        figures["token_saving"] = Figure("Token saving", "change", *saving)
+    if latency := pairs.get("latency_s"):
+        figures["latency_overhead"] = latency.change("Latency overhead")
+    return figures
+
+
+def _judged(difference: Difference, p_adjusted: float | None) -> Difference:
+    verdict: Verdict = "unclear"
+    if p_adjusted is not None and p_adjusted < statistics.ALPHA:
+        verdict = "higher" if (difference.difference.value or 0) > 0 else "lower"
+    return replace(difference, p_adjusted=p_adjusted, verdict=verdict)
+
+
+def _in_words(comparison: Comparison) -> str:
+    arm, baseline = comparison.arm, comparison.baseline
+    tasks = max(difference.tasks for difference in comparison.differences.values())
+    if tasks < 2:
+        return f"One task cannot tell {arm} from {baseline}, however often it runs. Add tasks."
+    named: dict[Verdict, list[str]] = {"higher": [], "lower": [], "unclear": []}
+    for difference in comparison.differences.values():
+        label = difference.difference.label
+        named[difference.verdict].append(label[0].lower() + label[1:])
+    found = [f"{way} in {_listing(named[way])}" for way in ("higher", "lower") if named[way]]
+    if not found:
+        return (
+            f"The data cannot tell {arm} from {baseline} on these {tasks} tasks. That does not make"
+            " them equal: the intervals show how far apart they may be."
+        )
+    summary = f"On {tasks} tasks, {arm} is {', and '.join(found)}, compared with {baseline}."
+    if named["unclear"]:
+        summary += f" The data cannot tell them apart in {_listing(named['unclear'], 'or')}."
+    return summary
+
+
+def _listing(words: list[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -1,0 +1,108 @@
+"""Which runs an experiment consists of, in which order, and how each is labelled."""
+
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from replaykit.bench.loading import LoadedSuite
+from replaykit.errors import LimitError, ReplaykitError
+
+MAX_RUNS = 100_000
+
+
+class Settings(NamedTuple):
+    tasks: Sequence[str]
+    arms: Sequence[str]
+    repeats: int = 1
+    iterations: int = 1
+    model: str | None = None
+    user_model: str | None = None
+    upstreams: Sequence[str] = ()
+    dry: bool = False
+    state: Path | None = None
+    jobs: int = 1
+    max_cost: float | None = None
+
+
+class Job(NamedTuple):
+    task: str
+    arm: str
+    repeat: int
+    iteration: int
+    labels: dict[str, str]
+    chain: tuple[object, ...] | None  # jobs of one chain share state, so they run in order
+
+    @property
+    def name(self) -> str:
+        later = f".i{self.iteration}" if self.iteration > 1 else ""
+        return f"{self.task}.{self.arm}.r{self.repeat}{later}"
+
+    @property
+    def seed(self) -> int:
+        return zlib.crc32(f"{self.task} {self.repeat} {self.iteration}".encode()) >> 1
+
+    def transcript_in(self, folder: Path) -> Path:
+        return folder / f"{self.name}.jsonl"
+
+
+def plan(suite: LoadedSuite, settings: Settings) -> list[Job]:
+    """Arms take turns on each task, and at going first, so that drift hits them alike."""
+    applies = {arm: set(suite.tasks_of(suite.arms[arm])) for arm in settings.arms}
+    arms_of = {task: [arm for arm in applies if task in applies[arm]] for task in settings.tasks}
+    runs = sum(map(len, arms_of.values())) * settings.repeats * settings.iterations
+    if not runs:
+        raise ReplaykitError("none of these arms runs any of these tasks. See the arms' `only`.")
+    if runs > MAX_RUNS:
+        raise LimitError(f"that is {runs:,} runs, and the limit is {MAX_RUNS:,}. Choose fewer.")
+    of_task = _task_labels(suite)
+    jobs = []
+    for repeat in range(1, settings.repeats + 1):
+        for iteration in range(1, settings.iterations + 1):
+            for place, (task, arms) in enumerate(arms_of.items()):
+                turn = (place + repeat - 1) % len(arms) if arms else 0
+                for arm in arms[turn:] + arms[:turn]:
+                    labels = of_task[task] | _arm_labels(suite, settings, arm)
+                    labels |= {"repeat": repeat, "iteration": iteration}
+                    texts = {key: str(value) for key, value in labels.items() if value is not None}
+                    chain = _chain(suite, task, arm, repeat)
+                    jobs.append(Job(task, arm, repeat, iteration, texts, chain))
+    return jobs
+
+
+def _task_labels(suite: LoadedSuite) -> dict[str, dict[str, object]]:
+    steps = {name: 0 for name, group in suite.groups.items() if group.sequence}
+    labels: dict[str, dict[str, object]] = {}
+    for order, (name, task) in enumerate(suite.tasks.items(), 1):
+        if task.group in steps:
+            steps[task.group] += 1
+        labels[name] = {
+            "suite": suite.name,
+            "task": name,
+            "group": task.group,
+            "step": steps.get(task.group or ""),
+            "task_order": order,
+            "tool_calls_within": task.tool_calls_within,
+        }
+    return labels
+
+
+def _arm_labels(suite: LoadedSuite, settings: Settings, name: str) -> dict[str, object]:
+    arm = suite.arms[name]
+    return {
+        "arm": name,
+        "arm_order": list(suite.arms).index(name) + 1,
+        "keep_state": arm.keep_state,
+        "model": arm.model or settings.model,
+        "user_model": settings.user_model or settings.model or arm.model,
+        "dry": "true" if settings.dry else None,
+    }
+
+
+def _chain(suite: LoadedSuite, task: str, arm: str, repeat: int) -> tuple[object, ...] | None:
+    match suite.arms[arm].keep_state:
+        case "suite":
+            return arm, repeat
+        case "group":
+            return arm, repeat, suite.tasks[task].group
+    return None

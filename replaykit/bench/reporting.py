@@ -1,0 +1,235 @@
+"""Builds the report of an experiment from its runs."""
+
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from operator import attrgetter
+from statistics import fmean
+
+from msgspec.structs import replace
+
+from replaykit.analysis.billing import total_cost, total_usage
+from replaykit.bench import figures
+from replaykit.bench.comparing import compare_arms, concluded
+from replaykit.bench.figures import STANDARD, Measure, Trials, figures_of, grouped, measures_for
+from replaykit.bench.report import (
+    ArmReport,
+    CriterionRow,
+    CurvePoint,
+    GroupReport,
+    Report,
+    RunError,
+    SequenceReport,
+    Tally,
+    TaskRow,
+    ToolCallCheck,
+)
+from replaykit.bench.results import Trial
+from replaykit.errors import ReplaykitError
+
+_USUAL_BASELINES = ("baseline", "control")
+_FEW_TASKS = 5
+
+_arm, _task = attrgetter("arm"), attrgetter("task")
+
+
+def build_report(
+    trials: Trials,
+    *,
+    baseline: str | None = None,
+    settings: Mapping[str, str] | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Report:
+    order = _arm_order(trials, baseline)
+    trials = sorted(trials, key=lambda t: (t.task_order, t.task, t.repeat or 0, t.iteration))
+
+    def by_arm(some: Trials) -> dict[str, list[Trial]]:
+        arms = grouped(some, _arm)
+        return {arm: arms[arm] for arm in order if arm in arms}
+
+    measures = measures_for(trials)
+    groups = grouped(trials, attrgetter("group"))
+    tasks = [by_arm(runs) for runs in grouped(trials, _task).values()]
+    suites = {trial.suite for trial in trials}
+    return Report(
+        suite=suites.pop() if len(suites) == 1 else None,
+        stand_in=any(trial.stand_in for trial in trials),
+        arms=[_arm_report(runs, measures) for runs in by_arm(trials).values()],
+        comparisons=concluded(compare_arms(by_arm(trials), measures)) if trials else [],
+        groups=_group_reports({name: by_arm(runs) for name, runs in groups.items() if name}),
+        criteria=_criteria(by_arm(groups.get(None, []))),
+        tasks=[_task_row(runs) for arms in tasks for runs in arms.values()],
+        tool_call_checks=[check for arms in tasks for check in _tool_call_checks(arms)],
+        errors=[RunError(t.task, t.arm, t.repeat, t.iteration, t.error) for t in trials if t.error],
+        notes=list(_notes(trials)),
+        settings=dict(settings or {}),
+        environment=dict(environment or {}),
+    )
+
+
+def _arm_order(trials: Trials, baseline: str | None) -> list[str]:
+    ranked = sorted(trials, key=lambda t: (t.arm_order, t.arm.lower() not in _USUAL_BASELINES))
+    arms = list(dict.fromkeys(trial.arm for trial in ranked))
+    if baseline is None:
+        return arms
+    if baseline.lower() not in map(str.lower, arms):
+        raise ReplaykitError(f"--baseline {baseline}: no such arm. There are: {', '.join(arms)}.")
+    return sorted(arms, key=lambda arm: (arm != baseline, arm.lower() != baseline.lower()))
+
+
+def _arm_report(trials: Trials, measures: dict[str, Measure]) -> ArmReport:
+    found = figures_of(trials, measures)
+    iterations = grouped(trials, attrgetter("iteration"))
+    per_iteration = {key: m for key, m in measures.items() if key != "iterations_to_success"}
+    return ArmReport(
+        arm=trials[0].arm,
+        runs=len(trials),
+        tasks=len({trial.task for trial in trials}),
+        **_outcomes(trials),
+        pass_rate=found["pass_rate"].value if "pass_rate" in found else None,
+        pass_hat_k=[hat.value or 0.0 for hat in figures.pass_hats(trials)],
+        cache_hit=found["cache_hit"].value if "cache_hit" in found else None,
+        model_calls=sum(trial.model_calls for trial in trials),
+        usage=total_usage(trial.usage for trial in trials),
+        cost_usd=total_cost(trial.cost_usd for trial in trials),
+        other_cost_usd=total_cost(trial.other_cost_usd for trial in trials),
+        unpriced_calls=sum(trial.unpriced_calls for trial in trials),
+        models=sorted({model for trial in trials for model in trial.models}),
+        stand_in=any(trial.stand_in for trial in trials),
+        figures=found,
+        curve=[
+            CurvePoint(iteration, figures_of(iterations[iteration], per_iteration))
+            for iteration in sorted(iterations)
+            if len(iterations) > 1
+        ],
+    )
+
+
+def _outcomes(trials: Trials) -> dict[str, int]:
+    return {
+        "passed": sum(trial.passed is True for trial in trials),
+        "failed": sum(trial.passed is False for trial in trials),
+        "errors": sum(trial.error is not None for trial in trials),
+    }
+
+
+def _group_reports(groups: dict[str, dict[str, list[Trial]]]) -> list[GroupReport]:
+    reports = []
+    for name, arms in groups.items():
+        measures = measures_for([trial for runs in arms.values() for trial in runs])
+        reports.append(
+            GroupReport(
+                group=name,
+                arms=[_arm_report(runs, measures) for runs in arms.values()],
+                comparisons=compare_arms(arms, measures),
+                criteria=_criteria(arms),
+                sequences=[_sequence(runs) for runs in arms.values() if runs[0].step is not None],
+            )
+        )
+    # Each group is one more chance of a false finding, so they are corrected together.
+    judged = iter(concluded([c for report in reports for c in report.comparisons]))
+    return [replace(r, comparisons=[next(judged) for _ in r.comparisons]) for r in reports]
+
+
+def _criteria(arms: dict[str, list[Trial]]) -> list[CriterionRow]:
+    results: dict[str, dict[str, list[bool]]] = {}
+    for arm, trials in arms.items():
+        for trial in trials:
+            for criterion, met in trial.criteria.items():
+                results.setdefault(criterion, {}).setdefault(arm, []).append(met)
+    return [
+        CriterionRow(criterion, {arm: Tally(sum(met), len(met)) for arm, met in of_arms.items()})
+        for criterion, of_arms in results.items()
+    ]
+
+
+def _sequence(trials: Trials) -> SequenceReport:
+    tasks = grouped(trials, _task)
+    tokens = [_mean("tokens", runs) for runs in tasks.values()]
+    first, last = tokens[0], tokens[-1]
+    per_solved = figures_of(trials, {"tokens": STANDARD["tokens"]}).get("tokens_per_solved")
+    return SequenceReport(
+        arm=trials[0].arm,
+        tasks=list(tasks),
+        tokens=tokens,
+        cumulative_tokens=list(
+            accumulate(tokens, lambda a, b: None if a is None or b is None else a + b)
+        ),
+        first_to_last=last / first - 1 if first and last is not None and tokens[1:] else None,
+        tokens_per_solved=per_solved.value if per_solved else None,
+    )
+
+
+def _mean(key: str, trials: Trials) -> float | None:
+    values = STANDARD[key].of_task(trials)
+    return fmean(values) if values else None
+
+
+def _task_row(trials: Trials) -> TaskRow:
+    metrics: dict[str, list[float]] = {}
+    for trial in trials:
+        for name, value in trial.metrics.items():
+            metrics.setdefault(name, []).append(value)
+    return TaskRow(
+        task=trials[0].task,
+        group=trials[0].group,
+        arm=trials[0].arm,
+        runs=len(trials),
+        **_outcomes(trials),
+        cache_hit=_mean("cache_hit", trials),
+        tokens=_mean("tokens", trials),
+        cost_usd=_mean("cost_usd", trials),
+        latency_s=_mean("latency_s", trials),
+        model_calls=_mean("model_calls", trials),
+        tool_calls=_mean("tool_calls", trials),
+        longest_streak=max(trial.longest_streak for trial in trials),
+        loop_warnings=sum(trial.loop_warnings for trial in trials),
+        loop_stops=sum(trial.loop_stops for trial in trials),
+        metrics={name: fmean(values) for name, values in metrics.items()},
+    )
+
+
+def _tool_call_checks(arms: dict[str, list[Trial]]) -> Iterator[ToolCallCheck]:
+    baseline, *others = arms
+    usual = _mean("tool_calls", arms[baseline])
+    for arm in others:
+        first, calls = arms[arm][0], _mean("tool_calls", arms[arm])
+        if (within := first.tool_calls_within) is not None:
+            difference = None if calls is None or usual is None else round(calls - usual, 9)
+            yield ToolCallCheck(
+                task=first.task,
+                arm=arm,
+                baseline=baseline,
+                difference=difference,
+                within=within,
+                holds=None if difference is None else abs(difference) <= within,
+            )
+
+
+def _notes(trials: Trials) -> Iterator[str]:
+    tasks = len({trial.task for trial in trials})
+    if tasks == 1:
+        yield "Intervals are over tasks, and one task gives none. Add tasks."
+    elif tasks < _FEW_TASKS:
+        yield f"With {tasks} tasks only a large difference can show. More tasks help most."
+    if any(trial.error for trial in trials):
+        yield "Runs that ended in an error count in the totals, but not in the figures per task."
+    if any(trial.passed is None and trial.error is None for trial in trials):
+        yield "Runs that no check judged count in every figure but the pass rates."
+    if len({frozenset(map(_task, runs)) for runs in grouped(trials, _arm).values()}) > 1:
+        yield "The arms ran different tasks. Go by the comparisons, which use only shared tasks."
+    if unpriced := [trial for trial in trials if trial.unpriced_calls]:
+        models = ", ".join(sorted({model for trial in unpriced for model in trial.models}))
+        yield (
+            f"Costs leave out {sum(trial.unpriced_calls for trial in unpriced):,} of the calls, for"
+            f" want of a price or a token count{f' ({models})' if models else ''}."
+            " --prices adds prices; `bench report --model` estimates on another model."
+        )
+    if any(trial.usage.estimated for trial in trials):
+        yield "Some token counts are estimates, since the source reported none."
+    if any(trial.keeps_state for trial in trials):
+        yield (
+            "An arm keeps state, so its tasks are not wholly independent and its intervals may be"
+            " too narrow. Repeats start afresh."
+        )
+    if not any(trial.model_calls or trial.unpriced_calls or trial.error for trial in trials):
+        yield "No model call was recorded. Check that the agent uses the base URL it is given."

@@ -1,0 +1,130 @@
+"""From a transcript's run to the figures that a report needs, and back from a results file."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from replaykit.analysis.billing import charges_of, total_cost
+from replaykit.analysis.summary import summarize_run
+from replaykit.bench.results import FORMAT, TYPE, Results, Trial
+from replaykit.errors import ReplaykitError
+from replaykit.pricing.prices import Prices
+from replaykit.transcript.files import open_input
+from replaykit.transcript.records import Run, RunEnd, Usage
+
+UNLABELLED_ARM = "all"
+LARGEST_METRIC = 1e100  # so that its square is still a number
+
+
+def trial_of(run: Run, prices: Prices, estimate_on: Sequence[str] = ()) -> Trial:
+    """Read everything from the run itself, so that transcripts alone rebuild a report."""
+    summary = summarize_run(run, prices)
+    labels, end = run.labels, run.end or RunEnd(run.start.id)
+    error = _error_of(run)
+    verdicts = [loop.verdict for loop in summary.loops]
+    metrics = {name: value for name, value in end.metrics.items() if abs(value) < LARGEST_METRIC}
+    # A log that kept only a run's totals states its count of tool calls instead.
+    stated = None if summary.model_calls else metrics.pop("tool_calls", None)
+    return Trial(
+        suite=labels.get("suite"),
+        task=labels.get("task") or f"{Path(run.source).name} run {run.index}",
+        arm=labels.get("arm") or UNLABELLED_ARM,
+        repeat=_number(labels, "repeat"),
+        iteration=_number(labels, "iteration") or 1,
+        group=labels.get("group"),
+        step=_number(labels, "step"),
+        task_order=_number(labels, "task_order") or 0,
+        arm_order=_number(labels, "arm_order") or 0,
+        tool_calls_within=_number(labels, "tool_calls_within"),
+        keeps_state="keep_state" in labels,
+        passed=None if error else run.passed,
+        error=error,
+        criteria={} if error else end.criteria,
+        metrics={} if error else metrics,
+        models=tuple(summary.models),
+        stand_in=run.stand_in,
+        model_calls=summary.model_calls,
+        tool_calls=summary.tool_calls if stated is None else round(stated),
+        usage=Usage(**asdict(summary.usage)),
+        cost_usd=summary.cost_usd,
+        unpriced_calls=summary.unpriced_calls,
+        other_cost_usd=_cost_of_others(run, prices),
+        latency_ms=_latency_ms(run),
+        longest_streak=summary.longest_streak.length if summary.longest_streak else 0,
+        loop_warnings=verdicts.count("warn"),
+        loop_stops=verdicts.count("stop"),
+        transcript=run.source,
+    )
+
+
+def last_attempts(trials: Iterable[Trial]) -> list[Trial]:
+    """Where a file holds the very same run more than once, keep the last."""
+    kept = {}
+    for place, t in enumerate(trials):
+        key = place if t.repeat is None else (t.transcript, t.task, t.arm, t.repeat, t.iteration)
+        kept[key] = t
+    return list(kept.values())
+
+
+def read_results(path: str | Path) -> Results | None:
+    """Return None if the file is of another kind. Its paths come back as paths from here."""
+    if not Path(path).is_file():
+        return None
+    with open_input(path) as file:
+        if f'"{TYPE}"' not in file.head:
+            return None
+        try:
+            document = file.document()
+        except ReplaykitError:
+            if f'"{TYPE}"' in file.head[:100]:
+                raise
+            return None  # JSON Lines that only mention the type
+    if not isinstance(document, dict) or document.get("type") != TYPE:
+        return None
+    if isinstance(version := document.get("format"), int) and version > FORMAT:
+        raise ReplaykitError(
+            f"{path}: results in format {version}. Upgrade replaykit to read them."
+        )
+    try:
+        results = msgspec.convert(document, Results)
+    except msgspec.ValidationError as error:
+        hint = "`bench report` can rebuild the report from the transcripts."
+        raise ReplaykitError(f"{path}: {error}. {hint}") from None
+    home = Path(path).parent
+    return replace(
+        results,
+        transcripts_dir=str(home / results.transcripts_dir),
+        trials=[
+            replace(trial, transcript=trial.transcript and str(home / trial.transcript))
+            for trial in results.trials
+        ],
+    )
+
+
+def _number(labels: dict[str, str], name: str) -> int | None:
+    text = labels.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 15 else None
+
+
+def _error_of(run: Run) -> str | None:
+    if run.end is None:
+        return None if run.start.imported_from else "interrupted"
+    if run.end.exit_code and run.passed is None:
+        return run.end.error or f"the agent exited with {run.end.exit_code}"
+    return run.end.error or None
+
+
+def _cost_of_others(run: Run, prices: Prices) -> float | None:
+    others = replace(run, calls=[replace(c, actor=None) for c in run.calls if c.actor is not None])
+    return total_cost(charge.cost_usd for charge in charges_of(others, [], prices).values())
+
+
+def _latency_ms(run: Run) -> int | None:
+    """The agent's wall time, less what it spent waiting for other actors."""
+    ends = [run.end.end_ms if run.end else None, *(call.end_ms for call in run.calls)]
+    if (total := max((end for end in ends if end is not None), default=None)) is None:
+        return None
+    others = [call for call in run.calls if call.actor is not None]
+    return max(0, total - sum(call.end_ms - (call.start_ms or 0) for call in others if call.end_ms))

@@ -1,0 +1,298 @@
+"""The report of an experiment, and of `bench verify`, as blocks and as CSV."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import asdict
+
+from replaykit.bench.loading import LoadedSuite
+from replaykit.bench.report import (
+    ArmReport,
+    Comparison,
+    CriterionRow,
+    Figure,
+    GroupReport,
+    Report,
+    SequenceReport,
+    TaskRow,
+    ToolCallCheck,
+)
+from replaykit.bench.verify import Verification
+from replaykit.render.document import (
+    Block,
+    Column,
+    Details,
+    Facts,
+    Heading,
+    Inline,
+    Paragraph,
+    Span,
+    Table,
+)
+from replaykit.render.experiment_figures import (
+    MISSING,
+    difference_text,
+    figure_text,
+    p_text,
+    value_text,
+)
+from replaykit.render.spreadsheet import to_csv
+from replaykit.render.text import STAND_IN_NOTICE, count, excerpt, percent, plural, usd
+
+_METHOD = (
+    "In brackets are 95% intervals over tasks; repeats of a task are not counted as independent."
+    " Differences are paired by task, and p is corrected by Holm's method."
+)
+_ARMS_PER_TABLE = 3
+_CURVE_FIGURES = ("pass_rate", "accuracy", "tokens", "latency_s")
+_ERRORS_SHOWN = 20
+
+
+def experiment_blocks(report: Report) -> Iterator[Block]:
+    yield Heading(f"Experiment{f': {report.suite}' if report.suite else ''}", 1)
+    if report.stand_in:
+        notice = f"{STAND_IN_NOTICE} These figures prove the wiring, and nothing else."
+        yield Paragraph(Span(notice, "warning"))
+    yield from _arms(report.arms, report.comparisons, level=2)
+    yield from _criteria(report.criteria, report.arms)
+    for group in report.groups:
+        yield Details(f"Group {group.group}", list(_group(group)))
+    yield Details("Tasks", list(_tasks(report.tasks)))
+    if report.tool_call_checks:
+        yield Heading("Tasks that the arms should not affect")
+        yield _tool_call_checks(report.tool_call_checks)
+    if report.errors:
+        yield Heading("Errors")
+        yield from _errors(report)
+    yield Heading("Notes")
+    yield from map(Paragraph, [*report.notes, _METHOD])
+    if facts := [*report.settings.items(), *report.environment.items()]:
+        yield Details("Settings and environment", [Facts(facts)])
+
+
+def experiment_csv(report: Report) -> str:
+    """One row for each task and arm."""
+    metrics = list(dict.fromkeys(name for row in report.tasks for name in row.metrics))
+    plain = [name for name in TaskRow.__struct_fields__ if name != "metrics"]
+    rows = (
+        asdict(row)
+        | {f"metric:{name}": value for name, value in row.metrics.items()}
+        | {"stand_in": report.stand_in}
+        for row in report.tasks
+    )
+    return to_csv([*plain, *(f"metric:{name}" for name in metrics), "stand_in"], rows)
+
+
+def suite_list_blocks(suites: Sequence[LoadedSuite]) -> Iterator[Block]:
+    for suite in suites:
+        facts = [("Arms", ", ".join(suite.arms)), ("Tasks", ", ".join(suite.tasks))]
+        if groups := dict.fromkeys(task.group for task in suite.tasks.values() if task.group):
+            facts.append(("Groups", ", ".join(groups)))
+        facts.append(("Folder", suite.folder))
+        yield Facts(facts, [Span(suite.name, "strong"), f": {suite.description}"])
+
+
+def verification_blocks(verification: Verification) -> Iterator[Block]:
+    rows = [
+        [
+            proof.task,
+            _yes_or_no(proof.reference_passes),
+            _yes_or_no(proof.empty_fails),
+            f"{sum(proof.wrong_fail)} of {len(proof.wrong_fail)}" if proof.wrong_fail else MISSING,
+        ]
+        for proof in verification.tasks
+    ]
+    titles = ("Task", "Reference passes", "Empty fails", "Wrong ones fail")
+    yield Table([Column(title) for title in titles], rows)
+    if verification.ok:
+        tasks = plural(len(verification.tasks), "task")
+        yield Paragraph(Span(f"The checks can pass and can fail, in {tasks}.", "good"))
+    for proof in verification.tasks:
+        for problem in proof.problems:
+            yield Paragraph([Span(f"{proof.task}: ", "bad"), problem])
+
+
+def _group(group: GroupReport) -> Iterator[Block]:
+    yield from _arms(group.arms, group.comparisons, level=4)
+    yield from _criteria(group.criteria, group.arms)
+    if group.sequences:
+        yield from _sequences(group.sequences)
+
+
+def _arms(
+    arms: Sequence[ArmReport], comparisons: Sequence[Comparison], *, level: int
+) -> Iterator[Block]:
+    for start in range(0, len(arms), _ARMS_PER_TABLE):
+        yield _arm_table(arms[start : start + _ARMS_PER_TABLE])
+    if any(arm.curve for arm in arms):
+        yield Heading("Learning curve", level)
+        yield _curve(arms)
+    for comparison in comparisons:
+        yield Heading(f"{comparison.arm} against {comparison.baseline}", level)
+        yield Paragraph(comparison.summary)
+        yield _differences(comparison)
+        if comparison.learning:
+            yield Facts([(f.label, figure_text(f)) for f in comparison.learning.values()])
+
+
+def _arm_table(arms: Sequence[ArmReport]) -> Table:
+    rows: list[list[Inline]] = [
+        ["Runs", *(f"{arm.runs:,} of {plural(arm.tasks, 'task')}" for arm in arms)],
+        ["Passed, failed, errors", *(f"{a.passed:,}, {a.failed:,}, {a.errors:,}" for a in arms)],
+    ]
+    fullest_first = sorted(arms, key=lambda arm: -len(arm.figures))
+    labels = {key: figure.label for arm in fullest_first for key, figure in arm.figures.items()}
+    rows += [
+        [label, *(figure_text(arm.figures.get(key)) for arm in arms)]
+        for key, label in labels.items()
+    ]
+    rows += [
+        ["Model calls in all", *(count(arm.model_calls) for arm in arms)],
+        ["Input, cached, output tokens", *map(_token_totals, arms)],
+        ["Cost in all", *(usd(arm.cost_usd) for arm in arms)],
+    ]
+    if any(arm.other_cost_usd for arm in arms):
+        rows.append(["Cost of other actors", *(usd(arm.other_cost_usd) for arm in arms)])
+    rows.append(["Models", *(", ".join(arm.models) or MISSING for arm in arms)])
+    return Table([Column("Figure"), *(Column(arm.arm, numeric=True) for arm in arms)], rows)
+
+
+def _token_totals(arm: ArmReport) -> str:
+    usage = arm.usage
+    parts = (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
+    return "; ".join(count(part, estimated=usage.estimated) for part in parts)
+
+
+def _differences(comparison: Comparison) -> Table:
+    columns = [
+        Column("Figure"),
+        Column("Difference", numeric=True),
+        Column("Change", numeric=True),
+        Column("d", numeric=True, optional=True),
+        Column("p", numeric=True),
+        Column("Verdict"),
+    ]
+    rows: list[list[Inline]] = [
+        [
+            each.difference.label,
+            figure_text(each.difference, difference=True),
+            figure_text(each.change),
+            MISSING if each.cohens_d is None else f"{each.cohens_d:+.2f}",
+            p_text(each.p_adjusted),
+            Span(each.verdict, "dim" if each.verdict == "unclear" else "strong"),
+        ]
+        for each in comparison.differences.values()
+    ]
+    return Table(columns, rows)
+
+
+def _curve(arms: Sequence[ArmReport]) -> Table:
+    points = [(arm.arm, point) for arm in arms for point in arm.curve]
+    shown: dict[str, Figure] = {
+        key: point.figures[key]
+        for key in _CURVE_FIGURES
+        for _, point in points
+        if key in point.figures
+    }
+    columns = [Column(f.label, numeric=True, optional=k != "pass_rate") for k, f in shown.items()]
+    return Table(
+        [Column("Arm"), Column("Iteration", numeric=True), *columns],
+        [
+            [arm, str(point.iteration), *(figure_text(point.figures.get(key)) for key in shown)]
+            for arm, point in points
+        ],
+    )
+
+
+def _criteria(criteria: Sequence[CriterionRow], arms: Sequence[ArmReport]) -> Iterator[Block]:
+    def cell(row: CriterionRow, arm: str) -> Inline:
+        if not (tally := row.arms.get(arm)):
+            return MISSING
+        return Span(f"{tally.met}/{tally.runs}", "good" if tally.met == tally.runs else "warning")
+
+    if criteria:
+        yield Table(
+            [Column("Criterion, runs that met it"), *(Column(a.arm, numeric=True) for a in arms)],
+            [[row.criterion, *(cell(row, arm.arm) for arm in arms)] for row in criteria],
+        )
+
+
+def _sequences(sequences: Sequence[SequenceReport]) -> Iterator[Block]:
+    steps = [
+        {
+            task: f"{count(tokens)} ({count(so_far)})"
+            for task, tokens, so_far in zip(s.tasks, s.tokens, s.cumulative_tokens, strict=True)
+        }
+        for s in sequences
+    ]
+    tasks = dict.fromkeys(task for step in steps for task in step)
+    yield Table(
+        [Column("Tokens (cumulative)"), *(Column(each.arm, numeric=True) for each in sequences)],
+        [
+            *([task, *(step.get(task, MISSING) for step in steps)] for task in tasks),
+            ["First to last", *(value_text(each.first_to_last, "change") for each in sequences)],
+            ["Per solved task", *(count(each.tokens_per_solved) for each in sequences)],
+        ],
+    )
+
+
+def _tasks(tasks: Sequence[TaskRow]) -> Iterator[Block]:
+    cells = {
+        "Passed": [_passes(row) for row in tasks],
+        "Errors": [count(row.errors or None) for row in tasks],
+        "Tokens": [count(row.tokens) for row in tasks],
+        "Cost": [value_text(row.cost_usd, "usd") for row in tasks],
+        "Cache hit": [percent(row.cache_hit) for row in tasks],
+        "Tool calls": [value_text(row.tool_calls, "number") for row in tasks],
+        "Streak": [count(row.longest_streak or None) for row in tasks],
+        "Loop warnings": [count(row.loop_warnings or None) for row in tasks],
+        "Loop stops": [count(row.loop_stops or None) for row in tasks],
+        "Latency": [value_text(row.latency_s, "seconds") for row in tasks],
+    }
+    for name in dict.fromkeys(name for row in tasks for name in row.metrics):
+        cells[f"{name} "] = [value_text(row.metrics.get(name), "number") for row in tasks]
+    cells = {title: column for title, column in cells.items() if set(column) != {MISSING}}
+    columns = [Column(title.strip(), True, optional=n > 2) for n, title in enumerate(cells)]
+    yield Table(
+        [Column("Task"), Column("Arm"), *columns],
+        [[row.task, row.arm, *rest] for row, *rest in zip(tasks, *cells.values(), strict=True)],
+    )
+
+
+def _passes(row: TaskRow) -> str:
+    judged = row.passed + row.failed
+    return f"{row.passed}/{judged}" if judged else MISSING
+
+
+def _tool_call_checks(checks: Sequence[ToolCallCheck]) -> Table:
+    return Table(
+        [Column("Task"), Column("Arm"), Column("Tool calls", numeric=True), Column("Within limit")],
+        [
+            [
+                check.task,
+                f"{check.arm} against {check.baseline}",
+                f"{difference_text(check.difference, 'number')} (limit ±{check.within})",
+                _yes_or_no(check.holds),
+            ]
+            for check in checks
+        ],
+    )
+
+
+def _errors(report: Report) -> Iterator[Block]:
+    alike = Counter((error.task, error.arm, error.error) for error in report.errors)
+    yield Table(
+        [Column("Task"), Column("Arm"), Column("Runs", numeric=True), Column("Error")],
+        [
+            [task, arm, count(runs), excerpt(error, 400)]
+            for (task, arm, error), runs in alike.most_common(_ERRORS_SHOWN)
+        ],
+    )
+    if len(alike) > _ERRORS_SHOWN:
+        yield Paragraph(f"And {len(alike) - _ERRORS_SHOWN:,} more; --json lists them all.")
+
+
+def _yes_or_no(holds: bool | None) -> Inline:
+    if holds is None:
+        return MISSING
+    return Span("yes", "good") if holds else Span("no", "bad")
