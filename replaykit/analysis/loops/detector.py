@@ -1,0 +1,173 @@
+"""The detector that an agent consults after each tool call. `analyze` runs the same class."""
+
+import json
+import os
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from replaykit.analysis.loops.history import History, Seen
+from replaykit.analysis.loops.results import looks_like_error
+from replaykit.analysis.loops.rules import RULES, Match, phrase_repeats
+from replaykit.analysis.loops.settings import (
+    DEFAULT,
+    DetectorSettings,
+    Limits,
+    load_detector,
+    with_changes,
+)
+from replaykit.analysis.loops.tool_classes import class_of
+
+Verdict = Literal["warn", "stop"]
+
+_WARNINGS_WITHIN = 10  # calls, for `warnings_to_stop`
+
+
+class Finding(Struct, frozen=True):
+    """A sign that the agent is stuck."""
+
+    kind: str
+    verdict: Verdict
+    tools: list[str]
+    calls: list[int]  # from 1, in the order observed; for a finding on text, the replies
+    message: str  # one sentence, fit to show to the model
+
+
+class LoopDetector:
+    """Tells a stuck agent from a busy one. Use one for each conversation.
+
+    `settings` is a preset's name or a TOML or JSON file; keywords change single settings::
+
+        detector = LoopDetector(repeat={"stop": 6})
+        finding = detector.observe("read_file", {"path": "a.py"}, result)
+        if finding and finding.verdict == "stop":
+            ...
+    """
+
+    def __init__(
+        self, settings: str | os.PathLike[str] | DetectorSettings = DEFAULT, /, **changes: Any
+    ) -> None:
+        if not isinstance(settings, DetectorSettings):
+            settings = load_detector(settings)
+        self._settings = with_changes(settings, changes, "LoopDetector") if changes else settings
+        limits = {kind: getattr(self._settings, kind) for kind in RULES}
+        self._rules = [(k, RULES[k], limit) for k, limit in limits.items() if limit != Limits()]
+        self._calls = self._replies = self._last_reply = self._same_replies = 0
+        self._start_afresh()
+
+    def observe(
+        self,
+        tool: str,
+        arguments: object = None,
+        result: object = None,
+        *,
+        failed: bool | None = None,
+        seconds: float = 0,
+    ) -> Finding | None:
+        """Take in a finished tool call, and return the gravest finding that it completes.
+
+        `arguments` is a mapping or its JSON text. `result` is any value, or None if unknown.
+        `failed` defaults to whether the result is an exception or reads as an error. `seconds` is
+        the time spent waiting since the last call, without the model's own.
+        """
+        self._calls += 1
+        tool_class = class_of(tool, self._settings.tools)
+        if tool_class == "ignore":
+            return None
+        if isinstance(arguments, str):
+            with suppress(ValueError, RecursionError):
+                arguments = json.loads(arguments)
+        text = result if result is None or isinstance(result, str) else _as_text(result)
+        if failed is None:
+            failed = isinstance(result, BaseException) or looks_like_error(text or "")
+        seen = Seen(self._calls, tool, tool_class, self._key(tool, arguments), text, failed)
+        self._history.add(seen, arguments, seconds)
+        if seen.is_new or seen.changed or seen.waits > 1:
+            self._same_replies = 0
+        return self._judge(seen)
+
+    def observe_reply(self, text: str | None) -> Finding | None:
+        """Take in what the model said, before the tool calls of that reply."""
+        self._replies += 1
+        if self._settings.scope == "reply":
+            self._start_afresh()
+        if not text or text.isspace():
+            return None
+        said = hash(text.strip())
+        self._same_replies = self._same_replies + 1 if said == self._last_reply else 1
+        self._last_reply = said
+        if verdict := _verdict(times := phrase_repeats(text), self._settings.repeated_text):
+            message = f"The reply says the same words {times} times over."
+            return Finding("repeated_text", verdict, [], [self._replies], message)
+        if verdict := _verdict(times := self._same_replies, self._settings.repeated_reply):
+            first = self._replies - min(times, self._settings.window) + 1
+            message = f"The same reply was given {times} times."
+            return Finding(
+                "repeated_reply", verdict, [], [*range(first, self._replies + 1)], message
+            )
+        return None
+
+    def observe_user(self) -> None:
+        """Note that the user spoke. Leave this out for the agent's own nudges."""
+        if self._settings.scope == "conversation":
+            self._history.user_spoke()
+        else:
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._history = History(self._settings)
+        self._warned_at: deque[int] = deque(maxlen=_WARNINGS_WITHIN)
+        self._last_reply = self._same_replies = 0
+
+    def _key(self, tool: str, arguments: object) -> int:
+        if (ignored := self._settings.ignore_arguments) and isinstance(arguments, Mapping):
+            arguments = {key: value for key, value in arguments.items() if key not in ignored}
+        return hash((tool, _as_text(arguments, self._settings.sort_keys)))
+
+    def _judge(self, seen: Seen) -> Finding | None:
+        warning = None
+        for kind, rule, limits in self._rules:
+            match = rule(self._history, seen)
+            if match is None or (verdict := _verdict(match.times, limits)) is None:
+                continue
+            if verdict == "stop" and not match.asked_for:
+                return _finding(kind, "stop", match)
+            warning = warning or (kind, match)
+        if warning is None:
+            return None
+        self._warned_at.append(seen.number)
+        recent = sum(seen.number - number < _WARNINGS_WITHIN for number in self._warned_at)
+        too_many = 0 < self._settings.warnings_to_stop <= recent
+        return _finding(warning[0], "stop" if too_many else "warn", warning[1])
+
+
+def _verdict(times: int, limits: Limits) -> Verdict | None:
+    if 0 < limits.stop <= times:
+        return "stop"
+    return "warn" if 0 < limits.warn <= times else None
+
+
+def _finding(kind: str, verdict: Verdict, match: Match) -> Finding:
+    tools = list(dict.fromkeys([call.tool for call in match.calls]))
+    message = match.what.format(tools=_listed(tools), times=match.times)
+    return Finding(kind, verdict, tools, [call.number for call in match.calls], message)
+
+
+def _listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _as_text(value: object, sort_keys: bool = True) -> str:
+    """Spell out any value: a detector must never be what crashes an agent."""
+    if isinstance(value, BaseException):
+        return repr(value)
+    try:
+        order: Literal["sorted"] | None = "sorted" if sort_keys else None
+        return msgspec.json.encode(value, enc_hook=repr, order=order).decode()
+    except (TypeError, ValueError, RecursionError):
+        return ascii(value)

@@ -1,0 +1,168 @@
+"""The latest tool calls of one conversation, and how each relates to those before it."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+
+from replaykit.analysis.loops.results import looks_empty, looks_transient, without_noise
+from replaykit.analysis.loops.settings import DetectorSettings, ToolClass
+from replaykit.analysis.loops.tool_classes import shell_class
+
+
+@dataclass(eq=False, slots=True)
+class Seen:
+    """One tool call. The fields with defaults are filled in by `History.add`."""
+
+    number: int
+    tool: str
+    tool_class: ToolClass
+    key: int  # equal for the same tool with the same arguments
+    result: str | None
+    failed: bool
+    turn: int = 0  # user messages so far
+    pauses: int = 0  # waits so far
+    advances: int = 0  # new edits and changed results so far
+    is_new: bool = True  # the window held no such call
+    changed: bool = False  # it did, with another result
+    retry: bool = False  # it failed in a way that may pass
+    repeats: int = 1  # this call and result, with no progress or wait between
+    waits: int = 1  # this call and result, with a wait between each two
+    polls: int = 1  # this call with any result, with no other new call between
+    novelties: int = 0  # new calls so far
+    outcome: int | None = None  # the result's hash, worked out when first compared
+
+
+class Tally:
+    """A count of calls, of which only the latest are kept."""
+
+    def __init__(self, window: int) -> None:
+        self.count = 0
+        self.calls: deque[Seen] = deque(maxlen=window)
+
+    def add(self, seen: Seen) -> None:
+        self.count += 1
+        self.calls.append(seen)
+
+    def clear(self) -> None:
+        self.count = 0
+        self.calls.clear()
+
+
+class History:
+    """Holds at most `window` calls in each of its lists, however long the run."""
+
+    def __init__(self, settings: DetectorSettings) -> None:
+        self.settings = settings
+        self.calls: deque[Seen] = deque(maxlen=settings.window)
+        self.alike: dict[int, deque[Seen]] = {}  # the window's calls by key
+        self.row = Tally(settings.window)  # identical calls in a row
+        self.streak = Tally(settings.window)  # calls of one tool in a row
+        self.empty_searches = Tally(settings.window)
+        self.failures: dict[str, Tally] = {}  # by tool, since it last worked
+        self.echoes: dict[int, int] = {}  # by period: calls in a row equal to that far back
+        self._turn = self._pauses = self._advances = self._novelties = 0
+
+    def user_spoke(self) -> None:
+        if "user" in self.settings.excuses:
+            self._turn += 1
+            self.streak.clear()
+            self.empty_searches.clear()
+            self.failures.clear()
+
+    def outcome(self, seen: Seen) -> int:
+        if seen.outcome is None:
+            text = seen.result or ""
+            masked = self.settings.results == "masked"
+            seen.outcome = hash(without_noise(text) if masked else text)
+        return seen.outcome
+
+    def same_result(self, a: Seen, b: Seen) -> bool:
+        if self.settings.results == "ignored" or a.result is None or b.result is None:
+            return True
+        return a.failed == b.failed and (a.result == b.result or self.outcome(a) == self.outcome(b))
+
+    def latest(self, count: int) -> list[Seen]:
+        return _last(self.calls, count)
+
+    def latest_alike(self, seen: Seen, count: int) -> list[Seen]:
+        return _last(self.alike[seen.key], count)
+
+    def add(self, seen: Seen, arguments: object, seconds: float) -> None:
+        self._relate(seen, arguments, seconds)
+        self._count_rows(seen)
+        self._count_setbacks(seen)
+        if len(self.calls) == self.calls.maxlen:
+            self._forget(self.calls[0])
+        self.calls.append(seen)
+        self.alike.setdefault(seen.key, deque()).append(seen)
+
+    def _relate(self, seen: Seen, arguments: object, seconds: float) -> None:
+        excuses = self.settings.excuses
+        does = shell_class(arguments) if seen.tool_class == "shell" else seen.tool_class
+        before = self.alike[seen.key][-1] if seen.key in self.alike else None
+        seen.is_new = before is None
+        seen.changed = before is not None and does != "think" and not self.same_result(before, seen)
+        seen.retry = seen.failed and "retries" in excuses and looks_transient(seen.result or "")
+        if "waiting" in excuses:
+            self._pauses += does == "wait" or seconds >= self.settings.waiting_seconds
+        if "progress" in excuses:
+            self._advances += seen.changed or (seen.is_new and does == "write" and not seen.failed)
+        self._novelties += seen.is_new
+        seen.turn, seen.pauses = self._turn, self._pauses
+        seen.advances, seen.novelties = self._advances, self._novelties
+        if before is None:
+            return
+        if (before.novelties, before.turn) == (seen.novelties, seen.turn):
+            seen.polls = before.polls + 1
+        if seen.changed or seen.retry or before.advances != seen.advances:
+            return
+        if before.pauses != seen.pauses and not seen.failed:
+            seen.waits = before.waits + 1
+        else:
+            seen.repeats = before.repeats + 1
+
+    def _count_rows(self, seen: Seen) -> None:
+        last = self.calls[-1] if self.calls else None
+        if last is None or last.tool != seen.tool:
+            self.streak.clear()
+        self.streak.add(seen)
+        if last is None or last.key != seen.key or seen.repeats == 1:
+            self.row.clear()
+        self.row.add(seen)
+        recent = islice(reversed(self.calls), self.settings.longest_cycle * (seen.repeats > 1))
+        self.echoes = {
+            period: self.echoes.get(period, 0) + 1
+            for period, earlier in enumerate(recent, 1)
+            if earlier.key == seen.key and self.same_result(earlier, seen)
+        }
+
+    def _count_setbacks(self, seen: Seen) -> None:
+        if seen.tool_class == "search" and seen.result is not None:
+            if looks_empty(seen.result):
+                self.empty_searches.add(seen)
+            elif not seen.failed:
+                self.empty_searches.clear()
+        elif self.calls and self.calls[-1].advances != seen.advances:
+            self.empty_searches.clear()
+        failures = self.failures.get(seen.tool)
+        if failures and (not seen.failed or self._fails_further_on(failures.calls[-1], seen)):
+            del self.failures[seen.tool]
+        if seen.failed:
+            self.failures.setdefault(seen.tool, Tally(self.settings.window)).add(seen)
+
+    def _fails_further_on(self, before: Seen, seen: Seen) -> bool:
+        """Whether an edit came between two failures and changed the error."""
+        edited = seen.advances - seen.changed > before.advances
+        return edited and not self.same_result(before, seen)
+
+    def _forget(self, oldest: Seen) -> None:
+        alike = self.alike[oldest.key]
+        alike.popleft()
+        if not alike:
+            del self.alike[oldest.key]
+        if (failures := self.failures.get(oldest.tool)) and failures.calls[-1] is oldest:
+            del self.failures[oldest.tool]
+
+
+def _last(calls: deque[Seen], count: int) -> list[Seen]:
+    return list(islice(calls, max(0, len(calls) - count), None))

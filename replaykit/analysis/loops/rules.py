@@ -1,0 +1,161 @@
+"""The rules. Each looks at the latest call and counts how often its pattern has occurred."""
+
+import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from replaykit.analysis.loops.history import History, Seen
+
+_PHRASE = 50  # characters
+_TEXT_TAIL = 5000
+
+
+class Match(NamedTuple):
+    times: int
+    calls: Collection[Seen]
+    what: str  # a sentence with {tools} and {times}
+    asked_for: bool = False  # the user spoke meanwhile, so it may be what they want
+
+
+def same_failure(history: History, seen: Seen) -> Match | None:
+    if not seen.failed or seen.repeats < 2:
+        return None
+    calls = history.latest_alike(seen, seen.repeats)
+    # A user may well ask to look once more; a change that was refused stays refused.
+    stop = history.settings.same_failure.stop
+    asked_for = seen.tool_class != "write" and _spans_turns(calls, stop)
+    what = "The same {tools} call failed the same way {times} times."
+    return Match(len(calls), calls, what, asked_for)
+
+
+def repeat(history: History, seen: Seen) -> Match | None:
+    row = history.row
+    if row.count < 2:
+        return None
+    asked_for = _spans_turns(row.calls, history.settings.repeat.stop)
+    return Match(
+        row.count, row.calls, "The same {tools} call was made {times} times in a row.", asked_for
+    )
+
+
+def cycle(history: History, seen: Seen) -> Match | None:
+    if not history.echoes:
+        return None
+    periods = [period for period in history.echoes if period > history.row.count]
+    if not periods:
+        return None
+    period = max(periods, key=lambda period: history.echoes[period] // period)
+    length = history.echoes[period] + period
+    calls = history.latest(length)
+    asked_for = _spans_turns(calls, history.settings.cycle.stop * period)
+    return Match(length // period, calls, "A cycle of {tools} went round {times} times.", asked_for)
+
+
+def scattered_repeat(history: History, seen: Seen) -> Match | None:
+    if seen.repeats < 2:
+        return None
+    calls = history.latest_alike(seen, seen.repeats)
+    asked_for = _spans_turns(calls, history.settings.scattered_repeat.stop)
+    return Match(len(calls), calls, "The same {tools} call was made {times} times.", asked_for)
+
+
+def failing_tool(history: History, seen: Seen) -> Match | None:
+    if not seen.failed:
+        return None
+    failures = history.failures[seen.tool]
+    return Match(failures.count, failures.calls, "{tools} failed {times} times without a success.")
+
+
+def empty_searches(history: History, seen: Seen) -> Match | None:
+    searches = history.empty_searches
+    if not searches.count or searches.calls[-1] is not seen:
+        return None
+    return Match(searches.count, searches.calls, "{times} searches with {tools} found nothing.")
+
+
+def no_progress(history: History, seen: Seen) -> Match | None:
+    streak, settings = history.streak, history.settings
+    lowest = min(filter(None, (settings.no_progress.warn, settings.no_progress.stop)))
+    if streak.count < lowest:
+        return None
+    if seen.changed and "progress" in settings.excuses:
+        return None
+    calls = [call for call in streak.calls if call.waits == 1]
+    if len(calls) < min(lowest, settings.window):
+        return None
+    if _useful_calls(history, calls) / len(calls) >= settings.gate_share:
+        return None
+    return Match(
+        streak.count, streak.calls, "{tools} was called {times} times in a row without progress."
+    )
+
+
+def _useful_calls(history: History, calls: list[Seen]) -> int:
+    """The uniqueness gate: count the calls of a streak that were work of their own."""
+    settings, tool_class = history.settings, calls[-1].tool_class
+    if not settings.gate or tool_class == "think":
+        return sum([call.changed for call in calls]) if "progress" in settings.excuses else 0
+    if tool_class == "fetch":
+        # Another URL or offset is easy to make up, so it is the answer that must be new.
+        return len({call.key if call.result is None else history.outcome(call) for call in calls})
+    return len({call.number if call.changed else call.key for call in calls})
+
+
+def endless_polling(history: History, seen: Seen) -> Match | None:
+    if seen.polls < 2:
+        return None
+    what = "The same {tools} call was made {times} times, with no new call between."
+    return Match(seen.polls, history.alike[seen.key], what)
+
+
+def waiting(history: History, seen: Seen) -> Match | None:
+    if seen.waits < 2:
+        return None
+    calls = history.latest_alike(seen, seen.waits)
+    return Match(seen.waits, calls, "Waiting: {tools} gave the same result {times} times.")
+
+
+def _spans_turns(calls: Collection[Seen], count: int) -> bool:
+    """Whether a user's message came among the last `count` of these calls."""
+    latest = list(calls)[-count:]
+    return latest[0].turn != latest[-1].turn
+
+
+# By the name of its setting, which is also the `kind` of its findings. Of two findings with one
+# verdict, the earlier rule's is given.
+RULES: dict[str, Callable[[History, Seen], Match | None]] = {
+    rule.__name__: rule
+    for rule in (
+        same_failure,
+        repeat,
+        cycle,
+        scattered_repeat,
+        failing_tool,
+        empty_searches,
+        no_progress,
+        endless_polling,
+        waiting,
+    )
+}
+
+
+def phrase_repeats(text: str) -> int:
+    """Count how often one stretch of prose follows itself, near the end of a reply."""
+    if len(text) < 2 * _PHRASE:
+        return 1
+    prose = "".join(text.split("```")[::2])[-_TEXT_TAIL:]
+    most = 1
+    for start in (len(prose) // 2, len(prose) * 3 // 4):
+        phrase = prose[start : start + _PHRASE]
+        earlier = prose.rfind(phrase, 0, start + _PHRASE - 1)
+        unit = prose[earlier:start] if earlier >= 0 else ""
+        if "|" in unit or not re.search(r"[^\W\d_]{2}", unit):
+            continue  # a table, a ruler or a row of numbers
+        unit *= -(-_PHRASE // len(unit))
+        first, last = start, start
+        while prose.endswith(unit, 0, first):
+            first -= len(unit)
+        while prose.startswith(unit, last):
+            last += len(unit)
+        most = max(most, round((last - first) / len(unit) + 0.5))
+    return most

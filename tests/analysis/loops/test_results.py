@@ -1,0 +1,77 @@
+import pytest
+
+from replaykit.analysis.loops.results import looks_empty, looks_like_error, without_noise
+from replaykit.analysis.loops.tool_classes import class_of, shell_class
+
+
+@pytest.mark.parametrize(
+    ("text", "failed"),
+    [
+        ("Error: no such order", True),
+        ("Error executing tool", True),
+        ("error[E0308]: mismatched types", True),
+        ("KeyError: 'id'", True),
+        ("Traceback (most recent call last):", True),
+        ('{"error": "denied"}', True),
+        ("HTTP/1.1 404 Not Found", True),
+        ("Exit code 1\nboom", True),
+        ("Chunk ID: 1a\nWall time: 0.1 seconds\nProcess exited with code 2\n", True),
+        ("Chunk ID: 1a\nWall time: 0.1 seconds\nProcess exited with code 0\n", False),
+        ('{"error": null, "rows": 3}', False),
+        ("Errors found: 0", False),
+        ("error.log\nmain.py", False),
+        ("ERROR db is slow", False),
+        ("The log mentions Error: twice", False),
+    ],
+)
+def test_a_failure_is_told_by_how_the_result_starts(text, failed):
+    assert looks_like_error(text) is failed
+
+
+@pytest.mark.parametrize(
+    "text", ["", " \n", "[]", "{ }", "null", '{"hits": [], "total": 0}', "No files found."]
+)
+def test_empty_results(text):
+    assert looks_empty(text)
+
+
+@pytest.mark.parametrize("text", ["0", "[0]", "false", "No results in a.\nIn b: 3", "none.py"])
+def test_results_that_say_something(text):
+    assert not looks_empty(text)
+
+
+def test_times_are_noise_and_counts_are_not():
+    noisy = "at 9:15:02.5 (1772445600), 12 failed in 10.25s, 45%, 3 steps, <A at 0x7f3a2c001d90>"
+
+    assert without_noise(noisy) == "at # (#), 12 failed in #, 45%, 3 steps, <A at #>"
+
+
+@pytest.mark.parametrize(
+    ("tool_class", "names"),
+    {
+        "think": "think sequential_thinking mcp__x__sequentialthinking",
+        "fetch": "http HTTPRequest WebFetch Read file_read readFile mcp__fs__read_text_file",
+        "search": "Grep glob search_direct_flight find_user_id_by_email WebSearch",
+        "write": "Edit apply_patch book_reservation str_replace_editor write_file",
+        "shell": "Bash execute_bash run_shell_command exec_command",
+        "other": "db_query get_commit calculate read_output run_tests execute_sql 検索",
+    }.items(),
+)
+def test_tools_are_classed_by_the_words_of_their_names(tool_class, names):
+    assert {name: class_of(name, {}) for name in names.split()} == dict.fromkeys(
+        names.split(), tool_class
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "does"),
+    [
+        ("cd src && grep -n x *.py 2>/dev/null", "other"),
+        ("cat > a.py <<EOF", "write"),
+        ("find . -name '*.pyc' -delete", "write"),
+        ("python fix.py", "write"),
+        ("sleep 10; ls", "wait"),
+    ],
+)
+def test_a_shell_command_looks_writes_or_waits(command, does):
+    assert shell_class({"command": command}) == does
