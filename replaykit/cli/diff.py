@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -10,8 +11,7 @@ from replaykit.cli.options import Json, MarkdownFile, PricesFile, RunChoice
 from replaykit.errors import ReplaykitError
 
 if TYPE_CHECKING:
-    from replaykit.analysis.diff.report import FolderDiff
-    from replaykit.pricing.prices import Prices
+    from replaykit.analysis.diff.report import Diff, FolderDiff
     from replaykit.transcript.records import Run
 
 
@@ -19,6 +19,10 @@ def command(
     a: Annotated[str, Argument(metavar="A", help="A transcript, or a folder of them.")],
     b: Annotated[str | None, Argument(metavar="B", help="What to compare it with.")] = None,
     run: RunChoice = None,
+    mask: Annotated[
+        list[str] | None,
+        Option(metavar="NAME|REGEX", help="Text that may vary, as in replay, such as timestamp."),
+    ] = None,
     exit_code: Annotated[
         bool, Option("--exit-code", help="Exit with 1 if there is any difference.")
     ] = False,
@@ -30,10 +34,14 @@ def command(
     prices: PricesFile = None,
 ) -> None:
     """Compare two runs, or two folders of them."""
+    from replaykit.api.settings import load_settings
+
+    configured = load_settings().mask
+    masks = [*([configured] if isinstance(configured, str) else configured), *(mask or [])]
     if text:
         if b or exit_code or as_json or md:
             raise ReplaykitError("--text prints one transcript: replaykit diff --text FILE")
-        _print_text(a, run)
+        _print_text(a, run, masks)
         return
     if b is None:
         raise ReplaykitError("diff needs two transcripts or two folders: replaykit diff A B")
@@ -42,6 +50,7 @@ def command(
 
     from replaykit.analysis.diff.runs import diff_runs
     from replaykit.api.folders import is_folder
+    from replaykit.api.masking import masking_for
     from replaykit.api.sources import check_choice
     from replaykit.cli.output import report
     from replaykit.pricing.prices import Prices
@@ -49,11 +58,15 @@ def command(
 
     check_choice(run)
     table = Prices.load(prices)
+
+    def compare(run_a: "Run", run_b: "Run") -> "Diff":
+        return diff_runs(run_a, run_b, table, masking_for(masks, run_a, run_b))
+
     if is_folder(a) and is_folder(b):
-        folders, unreadable = _diff_folders(a, b, run, table)
+        folders, unreadable = _diff_folders(a, b, run, compare)
         report(folders, folder_blocks(folders), as_json=as_json, md=md)
         raise Exit(2 if unreadable else int(exit_code and folders.differs))
-    diff = diff_runs(_run(a, b, run), _run(b, a, run), table)
+    diff = compare(_run(a, b, run), _run(b, a, run))
     report(diff, diff_blocks(diff), as_json=as_json, md=md)
     raise Exit(int(exit_code and diff.differs))
 
@@ -65,44 +78,57 @@ def _run(path: str, other: str, choice: str | None) -> "Run":
 
     if path in ("/dev/null", os.devnull):  # how git names the other side of a new or deleted file
         return Run(RunStart(FORMAT, ""), [], source=path)
-    if is_folder(path):
-        files = files_by_name(path)
-        if name := namesake(other, files):
-            path = files[name]
+    if is_folder(path) and (file := namesake(other, files_by_name(path))):
+        path = file.path
     return one_run(path, choice)
 
 
-def _diff_folders(a: str, b: str, choice: str | None, prices: "Prices") -> tuple["FolderDiff", int]:
+def _diff_folders(
+    a: str, b: str, choice: str | None, compare: Callable[["Run", "Run"], "Diff"]
+) -> tuple["FolderDiff", bool]:
+    """Also return whether a file could not be read."""
     from replaykit.analysis.diff.report import NamedDiff
-    from replaykit.analysis.diff.runs import diff_runs, roll_up
+    from replaykit.analysis.diff.runs import roll_up
     from replaykit.api.folders import files_by_name
-    from replaykit.cli.inputs import one_run
+    from replaykit.api.sources import work_on_file
+    from replaykit.cli.inputs import warn_of
     from replaykit.cli.output import error, say
     from replaykit.render.document import Span
 
-    files_a, files_b = files_by_name(a), files_by_name(b)
-    pairs, unreadable = [], 0
-    for name in sorted(files_a.keys() & files_b.keys()):
-        try:
-            run_a, run_b = (one_run(files[name], choice or "last") for files in (files_a, files_b))
-        except ReplaykitError as cause:
-            error(cause)
-            unreadable += 1
-        else:
-            pairs.append(NamedDiff(name, diff_runs(run_a, run_b, prices)))
+    sides = files_by_name(a), files_by_name(b)
+    pairs, only_a, only_b, unreadable = [], list[str](), list[str](), False
+    for name in sorted(sides[0] | sides[1]):
+        results = [
+            work_on_file(lambda run: run, choice or "last", files[name])
+            for files in sides
+            if name in files
+        ]
+        runs = [run for result in results for run in result.values]
+        failures = [result.error for result in results if result.error]
+        for result in results:
+            warn_of(result.problems)
+        for failure in failures:
+            error(failure)
+            unreadable = True
+        if len(runs) == 2:
+            pairs.append(NamedDiff(name, compare(*runs)))
+        elif runs and not failures:
+            (only_a if name in sides[0] and results[0].values else only_b).append(name)
+    if not (pairs or only_a or only_b):
+        raise ReplaykitError(f"{a} and {b} hold no transcripts that can be compared.")
     if choice is None and any(max(p.diff.a.index, p.diff.b.index) > 1 for p in pairs):
         say(Span("Some files hold several runs; taking the last. --run N picks another.", "dim"))
-    only_a, only_b = sorted(files_a.keys() - files_b), sorted(files_b.keys() - files_a)
     return roll_up((a, b), pairs, only_a, only_b), unreadable
 
 
-def _print_text(path: str, choice: str | None) -> None:
+def _print_text(path: str, choice: str | None, masks: list[str]) -> None:
     from replaykit.analysis.diff.outline import outline
+    from replaykit.api.masking import masking_for
     from replaykit.cli.inputs import Inputs
     from replaykit.render.outline import outline_text
 
     inputs = Inputs([path], choice)
     for run in inputs.runs():
-        sys.stdout.buffer.write(outline_text(outline(run)).encode())
+        sys.stdout.buffer.write(outline_text(outline(run, masking_for(masks, run))).encode())
     sys.stdout.buffer.flush()
     inputs.finish()

@@ -1,7 +1,7 @@
 """Two runs, or two folders of runs, side by side."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import PurePath
 
@@ -15,6 +15,7 @@ from replaykit.analysis.diff.report import (
     PromptChange,
 )
 from replaykit.analysis.summary import RunSummary, Total
+from replaykit.render.comments import COMMENT_ROOM, size_of, within
 from replaykit.render.document import (
     Block,
     Column,
@@ -26,7 +27,6 @@ from replaykit.render.document import (
     Span,
     Table,
 )
-from replaykit.render.markdown import to_markdown
 from replaykit.render.text import (
     STAND_IN_NOTICE,
     call_list,
@@ -39,8 +39,6 @@ from replaykit.render.text import (
 )
 from replaykit.render.words import word_spans
 
-# GitHub refuses a comment of more than 65,536 characters.
-_ROOM = 56_000
 _MOST_ROWS = 40
 _MOST_CHANGES = 8  # of one step
 _NAMES = {
@@ -72,7 +70,7 @@ def diff_blocks(diff: Diff) -> list[Block]:
         *_stand_in_notice([diff]),
         _figures(diff.a, diff.b),
     ]
-    return head + _within(_ROOM - _size(head), _body(diff, turns=True))
+    return head + within(COMMENT_ROOM - size_of(head), _body(diff, turns=True))
 
 
 def folder_blocks(folders: FolderDiff) -> list[Block]:
@@ -106,12 +104,12 @@ def folder_blocks(folders: FolderDiff) -> list[Block]:
         numbers = [Column(title, numeric=True, optional=True) for title in ("Calls", "Cost")]
         head.append(Table([Column("Transcript"), Column("First divergence"), *numbers], rows))
         head += _left_out(len(differing) - len(rows), "transcript")
-    share = max(_ROOM // max(len(differing), 1), 4000)
+    share = max(COMMENT_ROOM // max(len(differing), 1), 4000)
     bodies = (
-        Details(f"{pair.name}: {verdict(pair.diff)}", _within(share, _body(pair.diff)))
+        Details(f"{pair.name}: {verdict(pair.diff)}", within(share, _body(pair.diff)))
         for pair in differing[:_MOST_ROWS]
     )
-    return head + _within(_ROOM - _size(head), bodies)
+    return head + within(COMMENT_ROOM - size_of(head), bodies)
 
 
 def verdict(diff: Diff) -> str:
@@ -130,20 +128,6 @@ def verdict(diff: Diff) -> str:
 
 def change_name(change: Change | Divergence) -> str:
     return f"{_NAMES[change.kind]} {excerpt(change.subject, 40)}".strip()
-
-
-def _size(blocks: Iterable[Block]) -> int:
-    return len(to_markdown(blocks))
-
-
-def _within(room: int, blocks: Iterable[Block]) -> list[Block]:
-    kept: list[Block] = []
-    for block in blocks:
-        room -= _size([block]) + 1
-        if room < 0:
-            return [*kept, Paragraph(Span("The rest is left out; --json has it all.", "dim"))]
-        kept.append(block)
-    return kept
 
 
 def _left_out(number: int, noun: str) -> list[Block]:
@@ -174,6 +158,8 @@ def _findings(diff: Diff) -> Iterator[tuple[str, Inline]]:
         yield "Behaviour from", _divergence(behaviour)
     if diff.a.prefix_hashes or diff.b.prefix_hashes:
         yield "Prefix", f"A {_stability(diff.a)}; B {_stability(diff.b)}"
+    if diff.masks:
+        yield "Masked", excerpt(", ".join(diff.masks), 200)
     if not diff.prompts_compared:
         yield "Not compared", "system prompts and tool definitions: the requests were not kept"
 

@@ -1,7 +1,7 @@
 """What each model call said and was told, as text without ids, times and usage."""
 
 import json
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress, count
@@ -12,6 +12,7 @@ from replaykit.analysis.diff.report import Kind
 from replaykit.analysis.threads import Step, steps_of
 from replaykit.analysis.tool_uses import ToolUse, tool_uses
 from replaykit.dialects import Dialect, without_cache_markers
+from replaykit.dialects.fields import obj
 from replaykit.transcript.jsonpath import JsonPath
 from replaykit.transcript.prompt import Prompt
 from replaykit.transcript.records import Message, Run, ToolCall
@@ -19,6 +20,7 @@ from replaykit.transcript.values import Memo, digest, shared_objects, strict
 
 # Fields of a request that name a user, a session or an earlier response.
 _IDENTIFIERS = {
+    "client_metadata",
     "container",
     "conversation",
     "metadata",
@@ -79,7 +81,18 @@ class Content:
         return tuple(tool.name for tool in self.tools)
 
 
-def contents_of(run: Run) -> list[Content]:
+class Masking(NamedTuple):
+    """What may vary between two runs without being a difference."""
+
+    names: list[str]
+    text: Callable[[str], str]
+    tool_order: bool
+
+
+UNMASKED = Masking([], str, tool_order=False)
+
+
+def contents_of(run: Run, masking: Masking) -> list[Content]:
     steps = steps_of(run)
     uses: dict[Step, list[ToolUse]] = {}
     for use in tool_uses(run, steps):
@@ -112,7 +125,26 @@ def contents_of(run: Run) -> list[Content]:
                 for use in uses.get(step, ())
             ),
         )
+    for content in contents.values() if masking.names else ():
+        _mask(content, masking)
     return list(contents.values())
+
+
+def _mask(call: Content, masking: Masking) -> None:
+    hide = masking.text
+    call.input, call.latest_input = (
+        Part(hide(part.text), part.sources) for part in (call.input, call.latest_input)
+    )
+    call.reply = hide(call.reply)
+    call.tools = tuple(
+        Tool(t.name, hide(t.arguments), t.result and hide(t.result)) for t in call.tools
+    )
+    if call.rewrite:
+        before, after = hide(call.rewrite.before), hide(call.rewrite.after)
+        call.rewrite = None if before == after else Rewrite(before, after, call.rewrite.path)
+    if call.setup:
+        parts = sorted(call.setup.items()) if masking.tool_order else call.setup.items()
+        call.setup = {topic: Part(hide(part.text), part.sources) for topic, part in parts}
 
 
 def _json(value: Any) -> str:
@@ -208,7 +240,12 @@ class _RequestReader:
 def _definitions(dialect: Dialect, raw: Any) -> list[tuple[str, str]]:
     """Return the name and text of each tool. A provider's own tool is its JSON."""
     tools = strict(dialect.tools(raw))
-    plain = without_cache_markers([raw])
+    plain = obj(without_cache_markers(raw))
     if len(tools) == 1 and not (tools[0].description or tools[0].parameters):
-        return [(tools[0].name, _json(plain[0]))]
-    return [(tool.name, f"{tool.description} {_json(tool.parameters)}".strip()) for tool in tools]
+        return [(tools[0].name, _json(plain))]
+    fields = plain | obj(plain.get("function"))
+    switches = [f"{key}={_json(on)}" for key, on in sorted(fields.items()) if isinstance(on, bool)]
+    return [
+        (tool.name, " ".join([tool.description, _json(tool.parameters), *switches]).strip())
+        for tool in tools
+    ]

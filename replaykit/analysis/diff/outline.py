@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from replaykit.analysis.diff.changes import setup_differences
-from replaykit.analysis.diff.content import Content, contents_of
+from replaykit.analysis.diff.content import Content, Masking, contents_of
 from replaykit.analysis.diff.pairing import Thread, threads_of
 from replaykit.analysis.diff.words import changed_middle, without_figures
 from replaykit.analysis.threads import agent_calls
@@ -30,11 +30,11 @@ class Outline(NamedTuple):
     sections: list[Section]
 
 
-def outline(run: Run) -> Outline:
+def outline(run: Run, masking: Masking) -> Outline:
     """Calls are not numbered, or one more would change every line after it."""
     sections = [Section("run", [Entry(f"label {k}", v) for k, v in sorted(run.labels.items())])]
     previous = None
-    for thread in _in_stable_order(threads_of(contents_of(run))):
+    for thread in _in_stable_order(threads_of(contents_of(run, masking))):
         entries: list[Entry] = []
         for call in thread:
             entries += [*_setup(previous, call), *_exchange(call)]

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from replaykit.analysis.diff.content import Content
 from replaykit.analysis.diff.sequences import align
+from replaykit.analysis.diff.words import without_figures
 
 Pair = tuple[Content | None, Content | None]
 Thread = tuple[Content, ...]
@@ -18,6 +19,7 @@ _OPENING = 2000  # characters at each end of a first message that tell conversat
 _CALL_KEYS: list[Callable[[Content], Hashable]] = [
     lambda call: (call.latest_input.text, call.reply, call.tools),
     attrgetter("behaviour"),
+    lambda call: call.reply[:32] or call.behaviour,
     lambda call: call.behaviour[1:] or call.latest_input.text,
     lambda call: (call.latest_input.text, call.tool_names),
     attrgetter("tool_names"),
@@ -27,6 +29,7 @@ _THREAD_KEYS: list[Callable[[Thread], Hashable]] = [
     lambda thread: tuple(map(_CALL_KEYS[0], thread)),
     lambda thread: (_system(thread), thread[0].input.text),
     lambda thread: thread[0].input.text,
+    lambda thread: (without_figures(thread[0].input.text), *_behaviour(thread)),
 ]
 
 
@@ -36,9 +39,7 @@ def pair_calls(a: Sequence[Content], b: Sequence[Content]) -> list[Pair]:
     partners = _pair_threads(threads_a, threads_b)
     groups_a = _groups(threads_a, {i: i for i in partners.values()})
     groups_b = _groups(threads_b, partners)
-    pairs = [
-        pair for key, calls in groups_a.items() for pair in align(calls, groups_b[key], _CALL_KEYS)
-    ]
+    pairs = [pair for key, calls in groups_a.items() for pair in _align(calls, groups_b[key])]
     return _in_order(pairs, b)
 
 
@@ -54,6 +55,15 @@ def threads_of(calls: Sequence[Content]) -> list[Thread]:
             threads.append(thread_of.setdefault(call, []))
         thread_of[call].append(call)
     return list(map(tuple, threads))
+
+
+def _align(a: Sequence[Content], b: Sequence[Content]) -> Iterator[Pair]:
+    """Equal behaviour pairs one to one, even where shifted tool results would suggest otherwise."""
+    return align(a, b, [] if _behaviour(a) == _behaviour(b) else _CALL_KEYS)
+
+
+def _behaviour(calls: Sequence[Content]) -> tuple[Hashable, ...]:
+    return tuple(call.behaviour for call in calls)
 
 
 def _system(thread: Thread) -> str:
@@ -75,7 +85,7 @@ def _pair_threads(a: Sequence[Thread], b: Sequence[Thread]) -> dict[int, int]:
     for key in _THREAD_KEYS:
         settle(_equal(left, right, key))
     settle(_alike(left, right))
-    settle(_equal(left, right, lambda thread: tuple(call.behaviour for call in thread)))
+    settle(_equal(left, right, _behaviour))
     if len(left) == len(right):
         settle(zip(left, right, strict=True))
     return partners

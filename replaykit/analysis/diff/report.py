@@ -80,6 +80,7 @@ class Diff(Struct, frozen=True, kw_only=True):
     b: RunSummary
     same_behaviour: bool
     prompts_compared: bool  # false where either run lacks its requests
+    masks: list[str]
     first_divergence: Divergence | None
     first_behaviour_change: Divergence | None
     prompt_changes: list[PromptChange]

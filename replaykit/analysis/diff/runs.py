@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from replaykit.analysis.diff.changes import Found, differences
-from replaykit.analysis.diff.content import Content, contents_of
+from replaykit.analysis.diff.content import UNMASKED, Content, Masking, contents_of
 from replaykit.analysis.diff.pairing import Pair, pair_calls
 from replaykit.analysis.diff.report import (
     CallExcerpt,
@@ -38,10 +38,10 @@ _RECURRING = 3  # so many inputs with the same edit are a change of the prompt's
 _VARIANTS = 5  # of the changes to one part of the prompt; the last takes in all further ones
 
 
-def diff_runs(a: Run, b: Run, prices: Prices) -> Diff:
+def diff_runs(a: Run, b: Run, prices: Prices, masking: Masking = UNMASKED) -> Diff:
     summaries = summarize_run(a, prices), summarize_run(b, prices)
     turns_a, turns_b = (_turns(summary) for summary in summaries)
-    calls_a, calls_b = contents_of(a), contents_of(b)
+    calls_a, calls_b = contents_of(a, masking), contents_of(b, masking)
     pairs = pair_calls(calls_a, calls_b)
     found = [list(differences(left, right)) if left and right else [] for left, right in pairs]
     prompts = _PromptChanges(found)
@@ -68,6 +68,7 @@ def diff_runs(a: Run, b: Run, prices: Prices) -> Diff:
         b=summaries[1],
         same_behaviour=behaviour is None,
         prompts_compared=all(call.setup is not None for call in (*calls_a, *calls_b)),
+        masks=masking.names,
         first_divergence=_first(steps, found),
         first_behaviour_change=behaviour,
         prompt_changes=prompts.changes(),

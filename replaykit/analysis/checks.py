@@ -1,0 +1,275 @@
+"""Judges runs against budgets and a baseline: the structs behind `check --json`."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+from replaykit.analysis.summary import RunSummary, summarize_run
+from replaykit.errors import Problem, ReplaykitError
+from replaykit.pricing.prices import Prices
+from replaykit.transcript.records import Run
+
+Status = Literal["passed", "failed", "unknown", "skipped"]
+Measure = Literal["calls", "tool_calls", "tokens", "cost", "cache_hit"]
+
+DEFAULT_TOLERANCES: dict[Measure, str] = {
+    "calls": "1",
+    "tool_calls": "1",
+    "tokens": "10%",
+    "cost": "10%",
+    "cache_hit": "10%",
+}
+_ROUNDING = 1e-12  # a sum of prices that is on its limit must not fail by the last bit
+
+
+class CheckSettings(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    """`[tool.replaykit.check]`. Each budget holds for each run."""
+
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
+    max_tokens: Annotated[int, Meta(ge=0)] | None = None
+    max_calls: Annotated[int, Meta(ge=0)] | None = None
+    max_tool_calls: Annotated[int, Meta(ge=0)] | None = None
+    min_cache_hit: float | str | None = None
+    no_loops: bool = False
+    valid_arguments: bool = False
+    tolerance: dict[str, float | str] = {}
+
+
+class Tolerance(NamedTuple):
+    amount: float
+    relative: bool
+    chosen: bool  # by the user, who then expects a verdict
+
+
+class Rules(NamedTuple):
+    budgets: dict[Measure, float]
+    tolerances: dict[Measure, Tolerance]
+    no_loops: bool
+    valid_arguments: bool
+
+
+class Check(Struct, frozen=True):
+    """One verdict. `unknown` fails as `failed` does; `skipped` does not."""
+
+    name: str
+    status: Status
+    measure: Measure | None = None
+    value: float | None = None
+    least: float | None = None
+    most: float | None = None
+    baseline: float | None = None
+    estimated: bool = False
+    notes: list[str] = []
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("passed", "skipped")
+
+
+class Checked(Struct, frozen=True):
+    """The checks of one run, or of a file as a whole where `index` is null."""
+
+    source: str
+    index: int | None
+    passed: bool
+    checks: list[Check]
+    labels: dict[str, str] = {}
+    stand_in: bool = False
+    baseline: str | None = None
+
+
+class CheckReport(Struct, frozen=True, kw_only=True):
+    schema_version: int = 1
+    passed: bool
+    counts: dict[Status, int]
+    results: list[Checked]
+
+
+class _Reading(NamedTuple):
+    value: float | None
+    gap: str | None = None  # why the value is missing, or only a part of the whole
+    estimated: bool = False
+
+
+def rules_of(settings: CheckSettings) -> Rules:
+    limits: dict[Measure, float | None] = {
+        "calls": settings.max_calls,
+        "tool_calls": settings.max_tool_calls,
+        "tokens": settings.max_tokens,
+        "cost": settings.max_cost,
+    }
+    if settings.max_cost is not None and not math.isfinite(settings.max_cost):
+        raise ReplaykitError(f"max-cost takes dollars, such as 0.05, not {settings.max_cost}.")
+    if settings.min_cache_hit is not None:
+        share = _amount(settings.min_cache_hit)
+        if share is None or share[0] > 1:
+            raise ReplaykitError(
+                f"min-cache-hit takes a share, such as 0.8 or 80%, not {settings.min_cache_hit}."
+            )
+        limits["cache_hit"] = share[0]
+    budgets = {measure: limit for measure, limit in limits.items() if limit is not None}
+    tolerances = dict(_tolerances(settings.tolerance))
+    return Rules(budgets, tolerances, settings.no_loops, settings.valid_arguments)
+
+
+def _amount(given: float | str) -> tuple[float, bool] | None:
+    text = str(given).strip().lstrip("±+$")
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        return None
+    relative = text.endswith("%")
+    return (number / 100 if relative else number, relative) if 0 <= number < math.inf else None
+
+
+def _tolerances(given: Mapping[str, float | str]) -> Iterator[tuple[Measure, Tolerance]]:
+    chosen = {name.strip().lower().replace("-", "_"): value for name, value in given.items()}
+    if unknown := sorted(chosen.keys() - DEFAULT_TOLERANCES.keys()):
+        names = ", ".join(DEFAULT_TOLERANCES).replace("_", "-")
+        raise ReplaykitError(f"there is no tolerance for {unknown[0]!r}. Choose from {names}.")
+    for measure, default in DEFAULT_TOLERANCES.items():
+        value = chosen.get(measure, default)
+        if str(value).lower() == "off":
+            continue
+        amount = _amount(value)
+        if amount is None or (measure == "cache_hit" and amount[0] > 1):
+            raise ReplaykitError(
+                f"the tolerance for {measure.replace('_', '-')} takes an amount, a percentage "
+                f"such as 10%, or `off`, not {value!r}."
+            )
+        yield measure, Tolerance(*amount, chosen=measure in chosen)
+
+
+def check_run(
+    run: Run, rules: Rules, prices: Prices, baselines: Sequence[RunSummary] | None = None
+) -> Checked:
+    """The baseline is the last of `baselines` with the run's labels, or else the last of all."""
+    summary = summarize_run(run, prices)
+    readings = _readings(summary)
+    checks = [_budget(name, limit, readings[name]) for name, limit in rules.budgets.items()]
+    if rules.no_loops:
+        loops = [
+            f"from call {min(loop.calls)}, {loop.kind}: {loop.message}" for loop in summary.loops
+        ]
+        checks.append(Check("no-loops", "failed" if loops else "passed", notes=loops))
+    if rules.valid_arguments:
+        checks.append(_arguments(run))
+    if checks and not summary.model_calls:
+        note = "the run has no model call that succeeded, so its budgets prove nothing"
+        checks.append(Check("model-calls", "unknown", notes=[note]))
+    baseline = None
+    if baselines:
+        baseline = next((b for b in reversed(baselines) if b.labels == run.labels), baselines[-1])
+        checks += _against(summary, baseline, rules.tolerances)
+    elif baselines is not None:
+        note = "no readable baseline has this file's name; copy the file there to accept it"
+        checks.append(Check("baseline", "unknown", notes=[note]))
+    passed = all(check.ok for check in checks)
+    source = baseline.source if baseline else None
+    return Checked(run.source, run.index, passed, checks, run.labels, run.stand_in, source)
+
+
+def check_file(source: str, problems: Sequence[Problem], error: str | None) -> Checked:
+    notes = [*map(str, problems), *filter(None, [error])]
+    check = Check("intact", "failed" if notes else "passed", notes=notes)
+    return Checked(source, None, check.ok, [check])
+
+
+def missing_run(baseline: str) -> Checked:
+    note = "no checked file has this baseline's name; record it again, or delete the baseline"
+    return Checked(baseline, None, False, [Check("baseline", "failed", notes=[note])])
+
+
+def check_report(results: list[Checked]) -> CheckReport:
+    found = Counter(check.status for result in results for check in result.checks)
+    statuses: list[Status] = ["passed", "failed", "unknown", "skipped"]
+    return CheckReport(
+        passed=all(result.passed for result in results),
+        counts={status: found[status] for status in statuses},
+        results=results,
+    )
+
+
+def _readings(run: RunSummary) -> dict[Measure, _Reading]:
+    usage = run.usage
+    uncounted = sum(
+        call.model_call and None in (call.usage.input_tokens, call.usage.output_tokens)
+        for call in run.calls
+    )
+    no_usage = f"no token counts for {uncounted} of the calls" if uncounted else None
+    tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
+    no_price = None
+    if run.unpriced_calls:
+        models = ", ".join(run.unpriced_models) or "an unnamed model"
+        no_price = no_usage or f"no price for {models}; give one with --prices FILE"
+    no_hit = "the provider reported no cached tokens" if run.cache_hit is None else None
+    return {
+        "calls": _Reading(run.model_calls),
+        "tool_calls": _Reading(run.tool_calls),
+        "tokens": _Reading(tokens or (None if no_usage else 0), no_usage, usage.estimated),
+        "cost": _Reading(run.cost_usd or (None if no_price else 0), no_price, usage.estimated),
+        "cache_hit": _Reading(run.cache_hit, no_hit, usage.estimated),
+    }
+
+
+def _judge(reading: _Reading, least: float | None, most: float | None) -> Status:
+    """A part of a sum can prove that it is too large, and never that it is not."""
+    if reading.value is None:
+        return "unknown"
+    if most is not None and reading.value > most + _ROUNDING:
+        return "failed"
+    if reading.gap:
+        return "unknown"
+    return "failed" if least is not None and reading.value < least - _ROUNDING else "passed"
+
+
+def _budget(measure: Measure, limit: float, reading: _Reading) -> Check:
+    least, most = (limit, None) if measure == "cache_hit" else (None, limit)
+    name = f"{'max' if least is None else 'min'}-{measure.replace('_', '-')}"
+    notes = [reading.gap] if reading.gap else []
+    status = _judge(reading, least, most)
+    return Check(name, status, measure, reading.value, least, most, None, reading.estimated, notes)
+
+
+def _against(
+    run: RunSummary, baseline: RunSummary, tolerances: Mapping[Measure, Tolerance]
+) -> Iterator[Check]:
+    """Counts of calls may not move either way. Cost, tokens and cache hit may always improve."""
+    readings, expected = _readings(run), _readings(baseline)
+    for measure, tolerance in tolerances.items():
+        name, now, then = (
+            f"baseline-{measure.replace('_', '-')}",
+            readings[measure],
+            expected[measure],
+        )
+        if then.value is None or then.gap:
+            status: Status = "unknown" if tolerance.chosen else "skipped"
+            yield Check(name, status, measure, now.value, notes=[f"in the baseline, {then.gap}"])
+            continue
+        scale = then.value if tolerance.relative and measure != "cache_hit" else 1
+        slack = tolerance.amount * scale
+        least = None if measure in ("cost", "tokens") else max(then.value - slack, 0)
+        most = None if measure == "cache_hit" else then.value + slack
+        notes, estimated = [now.gap] if now.gap else [], now.estimated or then.estimated
+        status = _judge(now, least, most)
+        yield Check(name, status, measure, now.value, least, most, then.value, estimated, notes)
+    if baseline.passed:
+        notes = {
+            True: [],
+            False: ["the baseline passed its task, and this run failed it"],
+            None: ["the baseline passed its task, and this run has no outcome"],
+        }[run.passed]
+        status = "unknown" if run.passed is None else "passed" if run.passed else "failed"
+        yield Check("baseline-outcome", status, notes=notes)
+
+
+def _arguments(run: Run) -> Check:
+    from replaykit.analysis.tool_schemas import argument_flaws  # jsonschema is slow to import
+
+    flaws = sorted(argument_flaws(run), key=lambda flaw: not flaw.certain)
+    status: Status = "passed" if not flaws else "failed" if flaws[0].certain else "unknown"
+    notes = [f"call {flaw.call}, {flaw.tool}: {flaw.message}" for flaw in flaws]
+    return Check("valid-arguments", status, notes=notes)

@@ -1,0 +1,68 @@
+"""Reads the files that `check` was given, and finds each one's baseline."""
+
+from functools import partial
+
+from replaykit.analysis.checks import Checked, Rules, check_file, check_run, missing_run
+from replaykit.analysis.summary import RunSummary, summarize_run
+from replaykit.api.folders import files_by_name, is_folder, is_log, namesake
+from replaykit.api.sources import Found, find_files, work_on_file
+from replaykit.errors import Problem, ReplaykitError
+from replaykit.pricing.prices import Prices
+
+
+class Checker:
+    """Goes on past unreadable files, so that the reports name every one."""
+
+    def __init__(self, rules: Rules, prices: Prices, choice: str | None, against: str | None):
+        self._rules, self._prices, self._choice, self._against = rules, prices, choice, against
+        self._named = files_by_name(against) if against and is_folder(against) else {}
+        self._baselines: dict[Found, list[RunSummary]] = {}
+        self.results: list[Checked] = []
+        self.errors: list[str] = []
+
+    def check(self, path: str, *, alone: bool) -> None:
+        """A folder that is checked `alone` must have a file for every baseline."""
+        before, named = len(self.results), self._named
+        try:
+            inside = files_by_name(path) if alone and is_folder(path) else {}
+            files = [] if inside else find_files(path)
+        except ReplaykitError as cause:
+            self._note(path, [], str(cause))
+            return
+        for file in files:
+            self._check_file(file, namesake(file.path, named))
+        for name, file in inside.items():
+            self._check_file(file, named.get(name) or namesake(file.path, named))
+        if len(self.results) == before:
+            self._note(path, [], f"{path}: no transcripts there. Check the path.")
+        elif inside.keys() & named.keys():
+            unused = [file for file in named.values() if file not in self._baselines]
+            self.results += [missing_run(file.path) for file in unused if is_log(file)]
+
+    def _check_file(self, file: Found, paired: Found | None) -> None:
+        baselines = None
+        if self._against is not None:
+            baseline = paired if self._named else Found(self._against, named=True)
+            baselines = self._baseline(baseline) if baseline else []
+        work = partial(check_run, rules=self._rules, prices=self._prices, baselines=baselines)
+        result = work_on_file(work, self._choice, file)
+        if result.values or result.error:
+            self._note(file.path, result.problems, result.error)
+            self.results += result.values
+        elif baselines and paired:
+            self.results.append(missing_run(paired.path))
+
+    def _baseline(self, file: Found) -> list[RunSummary]:
+        if file not in self._baselines:
+            result = work_on_file(partial(summarize_run, prices=self._prices), self._choice, file)
+            if result.error and file.named:
+                raise ReplaykitError(result.error)
+            if result.problems or result.error:
+                self._note(file.path, result.problems, result.error)
+            self._baselines[file] = result.values
+        return self._baselines[file]
+
+    def _note(self, source: str, problems: list[Problem], failure: str | None) -> None:
+        self.results.append(check_file(source, problems, failure))
+        if failure:
+            self.errors.append(failure)

@@ -1,0 +1,95 @@
+"""`replaykit check`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from replaykit.cli.options import Json, MarkdownFile, Paths, PricesFile, RunChoice
+from replaykit.errors import ReplaykitError
+
+
+def command(
+    paths: Paths,
+    max_cost: Annotated[
+        float | None, Option(min=0, metavar="USD", help="The most that a run may cost.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, Option(min=0, metavar="N", help="The most input plus output tokens of a run.")
+    ] = None,
+    max_calls: Annotated[
+        int | None, Option(min=0, metavar="N", help="The most model calls of a run.")
+    ] = None,
+    max_tool_calls: Annotated[
+        int | None, Option(min=0, metavar="N", help="The most tool calls of a run.")
+    ] = None,
+    min_cache_hit: Annotated[
+        str | None, Option(metavar="SHARE", help="The least cache hit, such as 0.8 or 80%.")
+    ] = None,
+    no_loops: Annotated[bool, Option("--no-loops", help="Fail on any loop.")] = False,
+    valid_arguments: Annotated[
+        bool, Option("--valid-arguments", help="Hold tool calls to the tools' own JSON Schemas.")
+    ] = False,
+    against: Annotated[
+        str | None, Option(metavar="PATH", help="A baseline: a file, or a folder paired by name.")
+    ] = None,
+    tolerance: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=AMOUNT",
+            help="How far a run may be from its baseline; `off` ignores the figure. "
+            "Defaults: calls=1, tool-calls=1, tokens=10%, cost=10%, cache-hit=10%.",
+        ),
+    ] = None,
+    run: RunChoice = None,
+    as_json: Json = False,
+    md: MarkdownFile = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    prices: PricesFile = None,
+) -> None:
+    """Fail when a transcript is damaged, or a run breaks a budget or strays from a baseline.
+
+    Budgets may also stand in [tool.replaykit.check] of pyproject.toml; flags win.
+    """
+    from msgspec.structs import replace
+
+    from replaykit.analysis.checks import CheckSettings, check_report, rules_of
+    from replaykit.api.checking import Checker
+    from replaykit.api.settings import load_section
+    from replaykit.api.sources import check_choice
+    from replaykit.cli.output import error, report, write_file
+    from replaykit.pricing.prices import Prices
+    from replaykit.render.checks import check_blocks, junit_xml
+
+    check_choice(run)
+    if tolerance and against is None:
+        raise ReplaykitError("--tolerance needs a baseline. Add --against PATH.")
+    settings = load_section("check", CheckSettings)
+    flags = {
+        "max_cost": max_cost,
+        "max_tokens": max_tokens,
+        "max_calls": max_calls,
+        "max_tool_calls": max_tool_calls,
+        "min_cache_hit": min_cache_hit,
+        "no_loops": no_loops or None,
+        "valid_arguments": valid_arguments or None,
+        "tolerance": settings.tolerance | dict(map(_name_and_amount, tolerance or [])),
+    }
+    rules = rules_of(replace(settings, **{k: v for k, v in flags.items() if v is not None}))
+    checker = Checker(rules, Prices.load(prices), run, against)
+    for path in paths:
+        checker.check(path, alone=len(paths) == 1)
+    for failure in checker.errors:
+        error(failure)
+    verdicts = check_report(checker.results)
+    report(verdicts, check_blocks(verdicts), as_json=as_json, md=md)
+    if junit:
+        write_file(junit, junit_xml(verdicts))
+    raise Exit(2 if checker.errors else int(not verdicts.passed))
+
+
+def _name_and_amount(text: str) -> tuple[str, str]:
+    name, equals, amount = text.partition("=")
+    if not equals:
+        raise ReplaykitError(f"--tolerance takes NAME=AMOUNT, such as cost=10%, not {text!r}.")
+    return name, amount
