@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from replaykit.bench.suite import Arm, Suite, Task, TaskFile, listed
+from replaykit.bench.suite import Arm, Group, Suite, Task, TaskFile, listed
 from replaykit.bench.toml_tables import TomlFile, split_command, suggestion
 from replaykit.bundled import fixtures_dir
 from replaykit.errors import ReplaykitError
@@ -18,7 +18,7 @@ SUITE_FILE = "suite.toml"
 OWN_ARM = "agent"
 
 
-class LoadedSuite(Suite, kw_only=True):
+class LoadedSuite(Suite, frozen=True, kw_only=True):
     """A suite with its includes read and its defaults filled in. Its paths are absolute."""
 
     folder: str
@@ -37,7 +37,8 @@ def load_suite(name: str | Path) -> LoadedSuite:
     main = TomlFile(_find(name), Suite)
     suite = msgspec.convert(main.tables, Suite)
     folder = main.path.resolve().parent
-    tasks, groups = {}, {}
+    tasks: dict[str, Task] = {}
+    groups: dict[str, Group] = {}
     origins: dict[str, TomlFile] = {}
     for file in [main, *_included(main, suite)]:
         defaults = _merged(main.tables.get("defaults", {}), file.tables.get("defaults", {}))
@@ -53,7 +54,7 @@ def load_suite(name: str | Path) -> LoadedSuite:
         raise main.fault(("arms",), "there is none. Add a table such as [arms.baseline].")
     for group in groups.keys() - {task.group for task in tasks.values()}:
         raise main.fault(("groups", group), f'no task is in it. Give some `group = "{group}"`.')
-    fields = msgspec.structs.asdict(suite) | {
+    fields: dict[str, Any] = msgspec.structs.asdict(suite) | {
         "name": suite.name or (folder.name if main.path.name == SUITE_FILE else main.path.stem),
         "tasks": tasks,
         "groups": groups,

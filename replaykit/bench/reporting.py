@@ -36,6 +36,7 @@ def build_report(
     trials: Trials,
     *,
     baseline: str | None = None,
+    planned_runs: int = 0,
     settings: Mapping[str, str] | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> Report:
@@ -60,7 +61,7 @@ def build_report(
         tasks=[_task_row(runs) for arms in tasks for runs in arms.values()],
         tool_call_checks=[check for arms in tasks for check in _tool_call_checks(arms)],
         errors=[RunError(t.task, t.arm, t.repeat, t.iteration, t.error) for t in trials if t.error],
-        notes=list(_notes(trials)),
+        notes=list(_notes(trials, planned_runs)),
         settings=dict(settings or {}),
         environment=dict(environment or {}),
     )
@@ -205,7 +206,11 @@ def _tool_call_checks(arms: dict[str, list[Trial]]) -> Iterator[ToolCallCheck]:
             )
 
 
-def _notes(trials: Trials) -> Iterator[str]:
+def _notes(trials: Trials, planned_runs: int) -> Iterator[str]:
+    if len(trials) < planned_runs:
+        yield f"The experiment is unfinished: {len(trials):,} of its {planned_runs:,} runs ended."
+    if not trials:
+        return
     tasks = len({trial.task for trial in trials})
     if tasks == 1:
         yield "Intervals are over tasks, and one task gives none. Add tasks."

@@ -46,7 +46,7 @@ class Trial(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Results(Struct, frozen=True, kw_only=True):
-    """What `bench run` writes, and writes again after every run."""
+    """What `bench run` writes, and keeps up to date while it runs."""
 
     type: str = TYPE
     format: int = FORMAT

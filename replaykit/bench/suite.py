@@ -18,7 +18,7 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     pass
 
 
-class Check(Table):
+class Check(Table, frozen=True):
     """Conditions on what an agent left behind. All that are given must hold."""
 
     file: str | None = None
@@ -44,7 +44,7 @@ class Check(Table):
         return any((*texts, *paths, self.command, self.equals is not None, self.json is not None))
 
 
-class Solution(Table):
+class Solution(Table, frozen=True):
     """What an agent might leave behind. `bench verify` tries the checks on it."""
 
     answer: str = ""
@@ -53,14 +53,14 @@ class Solution(Table):
     command: Command | None = None
 
 
-class Worktree(Table):
+class Worktree(Table, frozen=True):
     """A commit of a git repository."""
 
     repo: str = "."
     ref: str = "HEAD"
 
 
-class Task(Table):
+class Task(Table, frozen=True):
     """One thing to ask of an agent, and how to tell whether it was done."""
 
     prompt: str = ""
@@ -78,7 +78,7 @@ class Task(Table):
     tool_calls_within: Annotated[int, Meta(ge=0)] | None = None
 
 
-class Arm(Table):
+class Arm(Table, frozen=True):
     """One variant of an agent. The first arm is the baseline."""
 
     description: str = ""
@@ -91,14 +91,14 @@ class Arm(Table):
     keep_state: Literal["group", "suite"] | None = None
 
 
-class Group(Table):
+class Group(Table, frozen=True):
     """Tasks that are also reported on their own, such as a domain or a scenario."""
 
     description: str = ""
     sequence: bool = False
 
 
-class Matching(Table):
+class Matching(Table, frozen=True):
     """What may vary between a recorded request and its replay."""
 
     mask: Texts = []
@@ -106,7 +106,7 @@ class Matching(Table):
     match: Literal["content", "order"] = "content"
 
 
-class TaskFile(Table):
+class TaskFile(Table, frozen=True):
     """A file named in `include`. Its defaults go on top of the suite's."""
 
     defaults: Task = field(default_factory=Task)
@@ -114,7 +114,7 @@ class TaskFile(Table):
     tasks: dict[Name, Task] = {}
 
 
-class Suite(TaskFile):
+class Suite(TaskFile, frozen=True):
     """An experiment: tasks, and the arms that attempt them."""
 
     format: Annotated[int, Meta(ge=1)] = FORMAT

@@ -1,10 +1,12 @@
 """`replaykit bench`: run experiments and report on them."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from replaykit.cli.options import Json
+from replaykit.cli.options import CsvFile, Json, MarkdownFile, Paths, PricesFile, RunChoice
+from replaykit.errors import ReplaykitError
 
 app = Typer(
     help="Compare variants of an agent on a suite of tasks.",
@@ -21,11 +23,161 @@ Tasks = Annotated[
 ]
 
 
+Baseline = Annotated[
+    str | None, Option(metavar="ARM", help="Compare with this arm. By default, the first.")
+]
+
+
+@app.command()
+def run(
+    suite: SuiteName,
+    tasks: Tasks = None,
+    arms: Annotated[
+        list[str] | None,
+        Option("--arm", "--mode", metavar="NAME", help="Only this arm. Takes globs and commas."),
+    ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="CMD", help="Add your own agent, as the arm `agent`.")
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(min=1, metavar="N", help="Independent runs of each task by each arm.")
+    ] = None,
+    iterations: Annotated[
+        int | None, Option(min=1, metavar="N", help="Passes over the tasks within one repeat.")
+    ] = None,
+    state: Annotated[
+        Path | None,
+        Option(
+            exists=True,
+            file_okay=False,
+            metavar="DIR",
+            help="Start the arms that keep state from a copy of this folder.",
+        ),
+    ] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="The agent's model.")] = None,
+    user_model: Annotated[
+        str | None, Option(metavar="NAME", help="The model that plays the user.")
+    ] = None,
+    upstreams: Annotated[
+        list[str] | None,
+        Option("--upstream", metavar="[NAME=]URL", help="Where calls go, as for `record`."),
+    ] = None,
+    dry: Annotated[
+        bool, Option("--dry", help="Answer from the scripted stand-in, to prove the wiring.")
+    ] = False,
+    replay: Annotated[
+        Path | None, Option(metavar="DIR", help="Answer from an earlier run's transcripts.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with a run that was stopped, and retry its errors.")
+    ] = False,
+    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Runs at a time.")] = 1,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Stop when the experiment has cost this much.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="By default, results-<time>.json.")
+    ] = None,
+    transcripts_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="By default, --out without its .json.")
+    ] = None,
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="Say why runs fail, and show the agent's stderr.")
+    ] = False,
+    prices: PricesFile = None,
+    as_json: Json = False,
+) -> None:
+    """Run every task with every arm, record it all, and report."""
+    from replaykit.bench import loading
+    from replaykit.bench.plan import Settings
+    from replaykit.bench.recorded import recorded_extent
+    from replaykit.cli.bench_run import run_experiment
+
+    live_only = {
+        "--dry": dry,
+        "--resume": resume,
+        "--upstream": upstreams,
+        "--transcripts-dir": transcripts_dir,
+    }
+    if replay and (flags := [flag for flag, given in live_only.items() if given]):
+        raise ReplaykitError(f"--replay calls no model and records nothing. Leave out {flags[0]}.")
+    if max_cost is not None and not max_cost > 0:
+        raise ReplaykitError("--max-cost takes dollars above 0. To spend nothing, use --dry.")
+    loaded = loading.load_suite(suite)
+    if agent is not None:
+        loaded = loading.with_agent(loaded, agent)
+    extent = recorded_extent(replay) if replay else (loaded.repeats, loaded.iterations)
+    settings = Settings(
+        tasks=loading.chosen_tasks(loaded, tasks or []),
+        arms=loading.chosen_arms(loaded, arms or []),
+        repeats=repeats or extent[0],
+        iterations=iterations or extent[1],
+        model=model or loaded.model,
+        user_model=user_model or loaded.user_model,
+        upstreams=upstreams or [],
+        dry=dry,
+        state=state,
+        jobs=jobs,
+        max_cost=max_cost,
+    )
+    if state and not any(loaded.arms[arm].keep_state for arm in settings.arms):
+        raise ReplaykitError("--state is for arms that set `keep_state`, and none of these does.")
+    raise Exit(
+        run_experiment(
+            loaded,
+            settings,
+            out=out,
+            transcripts_dir=transcripts_dir,
+            replay=replay,
+            resume=resume,
+            prices_file=prices,
+            verbose=verbose,
+            as_json=as_json,
+        )
+    )
+
+
+@app.command()
+def report(
+    paths: Paths,
+    baseline: Baseline = None,
+    models: Annotated[
+        list[str] | None,
+        Option("--model", metavar="NAME", help="Also estimate the cost on this model."),
+    ] = None,
+    choice: RunChoice = None,
+    prices: PricesFile = None,
+    md: MarkdownFile = None,
+    csv: CsvFile = None,
+    as_json: Json = False,
+) -> None:
+    """Report on results files, or on any transcripts labelled with task and arm."""
+    from replaykit.bench.reporting import build_report
+    from replaykit.cli import output
+    from replaykit.cli.bench_inputs import ExperimentInputs
+    from replaykit.render.experiment import experiment_blocks, experiment_csv
+
+    found = ExperimentInputs(paths, choice, prices, models or [])
+    built = build_report(
+        found.trials,
+        baseline=baseline,
+        planned_runs=found.planned_runs,
+        settings=found.settings,
+        environment=found.environment,
+    )
+    output.report(built, experiment_blocks(built), as_json=as_json, md=md)
+    if csv:
+        output.write_file(csv, experiment_csv(built))
+    found.finish()
+    if any(check.holds is False for check in built.tool_call_checks):
+        raise Exit(1)
+
+
 @app.command("list")
 def list_suites(as_json: Json = False) -> None:
     """List the built-in suites."""
     from replaykit.bench.loading import builtin_suites, load_suite
-    from replaykit.cli.output import report
+    from replaykit.cli import output
     from replaykit.render.experiment import suite_list_blocks
 
     suites = [load_suite(file) for file in builtin_suites().values()]
@@ -40,7 +192,7 @@ def list_suites(as_json: Json = False) -> None:
         for suite in suites
     ]
     document = {"schema_version": 1, "suites": listing}
-    report(document, suite_list_blocks(suites), as_json=as_json, md=None)
+    output.report(document, suite_list_blocks(suites), as_json=as_json, md=None)
 
 
 @app.command()
@@ -48,11 +200,11 @@ def verify(suite: SuiteName, tasks: Tasks = None, as_json: Json = False) -> None
     """Prove that a suite's checks can pass and can fail. No model is called."""
     from replaykit.bench import verify as verifying
     from replaykit.bench.loading import chosen_tasks, load_suite
-    from replaykit.cli.output import report
+    from replaykit.cli import output
     from replaykit.render.experiment import verification_blocks
 
     loaded = load_suite(suite)
     verification = verifying.verify(loaded, chosen_tasks(loaded, tasks or []))
-    report(verification, verification_blocks(verification), as_json=as_json, md=None)
+    output.report(verification, verification_blocks(verification), as_json=as_json, md=None)
     if not verification.ok:
         raise Exit(1)

@@ -1,0 +1,183 @@
+"""Works through the runs of an experiment: in parallel, within a budget, and resumably."""
+
+import heapq
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from replaykit.bench.attempt import Attempts, States
+from replaykit.bench.loading import LoadedSuite
+from replaykit.bench.plan import Job, Settings
+from replaykit.bench.processes import StoppedError
+from replaykit.bench.results import Trial
+from replaykit.bench.trials import trial_of
+from replaykit.errors import Problem, ReplaykitError
+from replaykit.formats import read_runs
+from replaykit.pricing.prices import Prices
+from replaykit.transcript.records import Call, Run
+
+_MUST_AGREE = ("suite", "model", "user_model", "dry")  # labels, for runs to be one experiment
+
+
+class Done(NamedTuple):
+    job: Job
+    trial: Trial
+    details: Sequence[str] = ()
+
+
+class Experiment:
+    """The transcripts are its whole memory, beside the state folders of arms that keep one."""
+
+    def __init__(
+        self,
+        suite: LoadedSuite,
+        settings: Settings,
+        jobs: Sequence[Job],
+        *,
+        transcripts: Path,
+        states: Path,
+        prices: Prices,
+        warn: Callable[[Problem], None],
+        replay: bool = False,
+    ) -> None:
+        self.jobs = jobs
+        self.spent_usd = 0.0
+        self.unpriced_calls = 0
+        self.stopped_because: str | None = None
+        self.judged_anew = 0  # replayed runs whose verdict is not the recorded one
+        self._suite, self.settings, self._prices, self._warn = suite, settings, prices, warn
+        self._transcripts, self._states, self._replay = transcripts, states, replay
+        self._stop, self._lock = threading.Event(), threading.Lock()
+        self._attempts = Attempts(suite, settings, prices, self._stop, self._charge)
+        self._trials: dict[str, Trial] = {}
+        self._latest_state: dict[object, Path] = {}
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [self._trials[job.name] for job in self.jobs if job.name in self._trials]
+
+    def stop(self, because: str) -> None:
+        """End the running agents, and start no more. Any thread or signal handler may call it."""
+        self.stopped_because = self.stopped_because or because
+        self._stop.set()
+
+    def take_up(self) -> None:
+        """Count what earlier attempts finished and spent. Runs that ended in an error go again."""
+        settled_chains = set()
+        for job in reversed(self.jobs):
+            if not (runs := self._runs_of(job)):
+                continue
+            self._check_same_experiment(job, runs[-1])
+            for call in (call for run in runs for call in run.calls):
+                self._charge(call)
+            trial = trial_of(runs[-1], self._prices)
+            # Once later runs have built on the state, an earlier one cannot be put back in.
+            if trial.error is None or job.chain in settled_chains:
+                self._trials[job.name] = trial
+            if job.chain and trial.error is None and job.chain not in settled_chains:
+                settled_chains.add(job.chain)
+                self._latest_state[job.chain] = self._states / job.name
+        for job in self._waiting():
+            if (state := self._latest_state.get(job.chain)) and not state.is_dir():
+                raise ReplaykitError(
+                    f"{job.name} needs the state in {state}, which is gone."
+                    " Put it back, or start afresh without --resume."
+                )
+
+    def run(self) -> Iterator[Done]:
+        """Yield each run as it ends."""
+        ready: list[tuple[int, Job]] = []
+        successors: dict[str, tuple[int, Job]] = {}
+        tails: dict[object, str] = {}
+        for place, job in enumerate(self._waiting()):
+            if job.chain in tails:
+                successors[tails[job.chain]] = place, job
+            else:
+                ready.append((place, job))
+            if job.chain:
+                tails[job.chain] = job.name
+        running: set[Future[Done]] = set()
+        with ThreadPoolExecutor(self.settings.jobs) as pool:
+            try:
+                while running or (ready and not self._stop.is_set()):
+                    while ready and len(running) < self.settings.jobs and not self._stop.is_set():
+                        running.add(pool.submit(self._do, heapq.heappop(ready)[1]))
+                    ended, running = wait(running, 0.2, FIRST_COMPLETED)
+                    for future in ended:
+                        if not isinstance(future.exception(), StoppedError):
+                            done = future.result()
+                            self._trials[done.job.name] = done.trial
+                            if done.job.name in successors:
+                                heapq.heappush(ready, successors[done.job.name])
+                            yield done
+            finally:
+                self._stop.set()
+
+    def _waiting(self) -> list[Job]:
+        return [job for job in self.jobs if job.name not in self._trials]
+
+    def _do(self, job: Job) -> Done:
+        arm, runs = self._suite.arms[job.arm], self._runs_of(job)
+        previous = self._latest_state.get(job.chain)
+        first = (self.settings.state if arm.keep_state else None) or arm.state
+        states = States(previous or first, self._states / job.name if job.chain else None)
+        if self._replay:
+            run, details = self._replayed(job, runs[-1], states)
+        else:
+            earlier = max(reversed(runs), key=_answered_calls, default=None)
+            path = job.transcript_in(self._transcripts)
+            details = self._attempts.record(job, path, states, earlier).details
+            run = self._runs_of(job)[-1]
+        trial = trial_of(run, self._prices)
+        if states.after and trial.error is None:
+            self._latest_state[job.chain] = states.after
+            if previous:
+                shutil.rmtree(previous, ignore_errors=True)
+        return Done(job, trial, details)
+
+    def _replayed(self, job: Job, run: Run, states: States) -> tuple[Run, Sequence[str]]:
+        """Judge the agent afresh. Times stay as recorded, and so does a recorded error."""
+        if run.end is None or run.end.error:
+            return run, ()
+        end, details = self._attempts.replay(job, run, states)
+        with self._lock:
+            self.judged_anew += end.error is None and end.passed != run.passed
+        return replace(run, end=replace(end, end_ms=run.end.end_ms)), details
+
+    def _runs_of(self, job: Job) -> list[Run]:
+        path = job.transcript_in(self._transcripts)
+        return list(read_runs(path, self._warn)) if path.exists() and path.stat().st_size else []
+
+    def _check_same_experiment(self, job: Job, run: Run) -> None:
+        for label in _MUST_AGREE:
+            if (then := run.labels.get(label)) != (now := job.labels.get(label)):
+                raise ReplaykitError(
+                    f"{run.source} was recorded with {label} {then or 'unset'}, and now it is"
+                    f" {now or 'unset'}. Resume with the same options, or start afresh."
+                )
+
+    def _charge(self, call: Call) -> None:
+        if call.replayed:
+            return
+        with self._lock:
+            self.spent_usd += call.cost_usd or 0
+            unpriced = call.cost_usd is None and call.is_model_call
+            self.unpriced_calls += unpriced
+        if (budget := self.settings.max_cost) is None:
+            return
+        if unpriced:
+            self.stop(
+                f"--max-cost cannot be kept: a call to {call.model} has no price or no token count"
+                " (--prices adds prices)"
+            )
+        elif self.spent_usd >= budget:
+            self.stop("--max-cost was reached")
+
+
+def _answered_calls(run: Run) -> int:
+    return sum(not call.failed for call in run.calls)

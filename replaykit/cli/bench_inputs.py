@@ -1,0 +1,75 @@
+"""Gathers the runs for `bench report`, from results files and from transcripts."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from replaykit.bench.results import Results, Trial
+from replaykit.bench.trials import last_attempts, read_results, trial_of
+from replaykit.cli.inputs import Inputs, one_run
+from replaykit.cli.output import say
+from replaykit.errors import ReplaykitError
+from replaykit.pricing.prices import Prices
+from replaykit.render.document import Span
+from replaykit.render.text import plural
+
+
+class ExperimentInputs:
+    """A run counts once, even if both its transcript and a results file are given."""
+
+    def __init__(
+        self, paths: Sequence[str], choice: str | None, prices: Path | None, models: Sequence[str]
+    ) -> None:
+        self._measure = partial(trial_of, prices=Prices.load(prices), estimate_on=models)
+        inputs = Inputs(paths, choice)
+        results = {file: found for file in inputs.files if (found := _results_in(file))}
+        stored = last_attempts(
+            replace(trial, transcript=trial.transcript and os.path.realpath(trial.transcript))
+            for found in results.values()
+            for trial in found.trials
+        )
+        covered = {trial.transcript for trial in stored}
+        inputs.files = [
+            file
+            for file in dict.fromkeys(inputs.files)
+            if file not in results and os.path.realpath(file) not in covered
+        ]
+        read = inputs.map(self._measure)
+        latest = last_attempts(read)
+        if earlier := len(read) - len(latest):
+            attempts = plural(earlier, "earlier attempt")
+            say(Span(f"Left out {attempts}: where a file repeats a run, its last counts.", "dim"))
+        self.trials = [*(map(self._measured_anew, stored) if prices or models else stored), *latest]
+        if not self.trials:
+            raise ReplaykitError(
+                f"{', '.join(paths)}: no run has ended there, so there is no report."
+            )
+        self.planned_runs = max((found.planned_runs for found in results.values()), default=0)
+        self.settings = _joined(found.settings for found in results.values())
+        self.environment = _joined(found.environment for found in results.values())
+        self.finish = inputs.finish
+
+    def _measured_anew(self, stored: Trial) -> Trial:
+        if not (stored.transcript and Path(stored.transcript).is_file()):
+            raise ReplaykitError(
+                f"--model and --prices need the transcripts, and {stored.transcript} is gone."
+            )
+        fresh = self._measure(one_run(stored.transcript, "last"))
+        money = ("cost_usd", "unpriced_calls", "other_cost_usd")
+        names = (*money, "estimates_usd", "uncached_estimates_usd")
+        return replace(stored, **{name: getattr(fresh, name) for name in names})
+
+
+def _results_in(file: str) -> Results | None:
+    return None if file == "-" or "://" in file else read_results(file)
+
+
+def _joined(tables: Iterable[dict[str, str]]) -> dict[str, str]:
+    values: dict[str, dict[str, None]] = {}
+    for table in tables:
+        for name, value in table.items():
+            values.setdefault(name, {})[value] = None
+    return {name: "; ".join(distinct) for name, distinct in values.items()}

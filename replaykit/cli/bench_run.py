@@ -1,0 +1,174 @@
+"""What `bench run` shows while an experiment is under way, and how it ends."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from replaykit.bench import outputs
+from replaykit.bench.loading import LoadedSuite
+from replaykit.bench.plan import Settings, plan
+from replaykit.bench.recorded import recorded_jobs
+from replaykit.bench.reporting import build_report
+from replaykit.bench.results import Results
+from replaykit.bench.runner import Done, Experiment
+from replaykit.bench.workspace import scratch_folder
+from replaykit.cli.output import report, say, warn
+from replaykit.pricing.prices import Prices
+from replaykit.proxy.routes import Routes
+from replaykit.render.document import Inline, Span
+from replaykit.render.experiment import experiment_blocks
+from replaykit.render.terminal import console, styled
+from replaykit.render.text import duration, excerpt, plural, usd
+
+_SAVE_EVERY_SECONDS = 2
+
+
+def run_experiment(
+    suite: LoadedSuite,
+    settings: Settings,
+    *,
+    out: Path | None,
+    transcripts_dir: Path | None,
+    replay: Path | None,
+    resume: bool,
+    prices_file: Path | None,
+    verbose: bool,
+    as_json: bool,
+) -> int:
+    """Return the exit status."""
+    Routes.from_options(settings.upstreams, {})  # a bad URL is refused before any file is made
+    jobs = recorded_jobs(suite, settings, replay) if replay else plan(suite, settings)
+    files = outputs.choose_outputs(suite.name, out, replay or transcripts_dir, resume=resume)
+    if not (resume or replay):
+        outputs.refuse_to_mix(jobs, files.transcripts)
+    results = Results(
+        suite=suite.name,
+        started_at=datetime.now(UTC).replace(microsecond=0),
+        planned_runs=len(jobs),
+        transcripts_dir=str(files.transcripts),
+        settings=outputs.described(settings, jobs) | ({"replayed": "yes"} if replay else {}),
+        environment=outputs.environment(),
+    )
+    with scratch_folder() as scratch:
+        experiment = Experiment(
+            suite,
+            settings,
+            jobs,
+            transcripts=files.transcripts,
+            states=scratch if replay else files.states,
+            prices=Prices.load(prices_file),
+            warn=warn,
+            replay=replay is not None,
+        )
+        if resume:
+            experiment.take_up()
+            say(f"Resuming {files.transcripts}: {len(experiment.trials)} of {len(jobs)} are done.")
+        with _stopping_on_signals(experiment.stop) as signals:
+            _watch(experiment, results, files.results, verbose)
+    trials = experiment.trials
+    built = build_report(
+        trials, planned_runs=len(jobs), settings=results.settings, environment=results.environment
+    )
+    if as_json or (trials and not signals):
+        report(built, experiment_blocks(built), as_json=as_json, md=None)
+    say(Span(f"Wrote {files.results}{'' if replay else f' and {files.transcripts}'}", "dim"))
+    if not replay and any(job.chain for job in jobs):
+        say(Span(f"The arms' last states, for --state, are in {files.states}", "dim"))
+    if experiment.judged_anew:
+        warn(f"the checks now judge {plural(experiment.judged_anew, 'run')} otherwise than before")
+    unfinished = len(jobs) - len(trials)
+    if unfinished:
+        warn(f"{experiment.stopped_because}, with {plural(unfinished, 'run')} to go.")
+    elif built.errors:
+        warn(f"{plural(len(built.errors), 'run')} ended in an error.")
+    if (unfinished or built.errors) and not replay:
+        say(f"To go on, give the same command with: --resume --out {files.results}")
+    broken = any(check.holds is False for check in built.tool_call_checks)
+    return 128 + signals[0] if signals else int(bool(unfinished or built.errors or broken))
+
+
+def _watch(experiment: Experiment, results: Results, path: Path, verbose: bool) -> None:
+    """Run the experiment. The results file is written first, now and then, and last."""
+
+    def save() -> float:
+        outputs.write_results(path, replace(results, trials=experiment.trials))
+        return time.monotonic()
+
+    output = console(stderr=True)
+    finished, total, saved_at = len(experiment.trials), len(experiment.jobs), save()
+    progress = Progress(
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[spend]}", markup=False),
+        console=output,
+        transient=True,
+        disable=not output.is_terminal,
+    )
+    spend = _Spend(experiment)
+    bar = progress.add_task("", total=total, completed=finished, spend=spend)
+    try:
+        with progress:
+            for done in experiment.run():
+                finished += 1
+                progress.advance(bar)
+                if verbose or done.trial.error or not output.is_terminal:
+                    line = _line(done, f"{finished}/{total}", str(spend), verbose)
+                    output.print(styled(line), soft_wrap=True)
+                if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
+                    saved_at = save()
+    finally:
+        save()
+
+
+@contextmanager
+def _stopping_on_signals(stop: Callable[[str], None]) -> Iterator[list[int]]:
+    """Yield the list that the signals are put in as they come."""
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        received.append(number)
+        stop("interrupted")
+
+    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    heeded = [n for n in numbers if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, handle) for number in heeded}
+    try:
+        yield received
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+class _Spend:
+    """Text that is worked out each time that it is shown."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+
+    def __str__(self) -> str:
+        spent, unpriced = self._experiment.spent_usd, self._experiment.unpriced_calls
+        parts = [usd(spent)] if spent or not unpriced else []
+        parts += [plural(unpriced, "unpriced call")] if unpriced else []
+        unbilled = " (stand-in, not billed)" if self._experiment.settings.dry else ""
+        return f"{' and '.join(parts)} so far{unbilled}"
+
+
+def _line(done: Done, place: str, spend: str, verbose: bool) -> Inline:
+    trial, calls = done.trial, plural(done.trial.model_calls, "call")
+    verdict = {True: Span("passed", "good"), False: Span("failed", "warning"), None: "done"}
+    parts = [
+        f"[{place}] {done.job.name} ",
+        Span("error", "bad") if trial.error else verdict[trial.passed],
+        Span(f", {calls}, {duration(trial.latency_ms)}; {spend}", "dim"),
+    ]
+    details = trial.error.split("\n") if trial.error else []
+    details += done.details if verbose else []
+    return [*parts, *(f"\n  {excerpt(line, 400)}" for line in details)]
