@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import islice
 
-from replaykit.analysis.loops.results import looks_empty, looks_transient, without_noise
+from replaykit.analysis.loops.results import looks_empty, looks_transient, same_but_for_noise
 from replaykit.analysis.loops.settings import DetectorSettings, ToolClass
 from replaykit.analysis.loops.tool_classes import shell_class
 
@@ -29,7 +29,7 @@ class Seen:
     waits: int = 1  # this call and result, with a wait between each two
     polls: int = 1  # this call with any result, with no other new call between
     novelties: int = 0  # new calls so far
-    outcome: int | None = None  # the result's hash, worked out when first compared
+    work: int = 0  # equal for calls of a streak that did the same work
 
 
 class Tally:
@@ -69,17 +69,13 @@ class History:
             self.empty_searches.clear()
             self.failures.clear()
 
-    def outcome(self, seen: Seen) -> int:
-        if seen.outcome is None:
-            text = seen.result or ""
-            masked = self.settings.results == "masked"
-            seen.outcome = hash(without_noise(text) if masked else text)
-        return seen.outcome
-
     def same_result(self, a: Seen, b: Seen) -> bool:
         if self.settings.results == "ignored" or a.result is None or b.result is None:
             return True
-        return a.failed == b.failed and (a.result == b.result or self.outcome(a) == self.outcome(b))
+        if a.failed != b.failed:
+            return False
+        masked = self.settings.results == "masked"
+        return a.result == b.result or (masked and same_but_for_noise(a.result, b.result))
 
     def latest(self, count: int) -> list[Seen]:
         return _last(self.calls, count)
@@ -125,6 +121,7 @@ class History:
         last = self.calls[-1] if self.calls else None
         if last is None or last.tool != seen.tool:
             self.streak.clear()
+        seen.work = self._work(seen)
         self.streak.add(seen)
         if last is None or last.key != seen.key or seen.repeats == 1:
             self.row.clear()
@@ -135,6 +132,13 @@ class History:
             for period, earlier in enumerate(recent, 1)
             if earlier.key == seen.key and self.same_result(earlier, seen)
         }
+
+    def _work(self, seen: Seen) -> int:
+        if seen.tool_class != "fetch" or seen.result is None:
+            return hash((seen.key, seen.changed and seen.number))
+        # Another URL or offset is easy to make up, so it is the answer that must be new.
+        last = self.streak.calls[-1] if self.streak.calls else None
+        return last.work if last and self.same_result(last, seen) else hash(seen.result)
 
     def _count_setbacks(self, seen: Seen) -> None:
         if seen.tool_class == "search" and seen.result is not None:

@@ -2,6 +2,8 @@
 
 import re
 
+from replaykit.transcript.values import common_prefix
+
 _ERROR = re.compile(
     r"""\s*(?:
         Error\b(?![./-]\w) | (?i:error|fatal)\s?[:\[] | \[(?i:error)\] | FAILED\b | Failed\ to\b
@@ -28,14 +30,16 @@ _EMPTY = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
-# Clock times, durations, Unix times and addresses. Each starts with a digit, which scans fast.
 _NOISE = re.compile(
-    r"\d(?:\d?:\d\d:\d\d(?:[.,]\d{1,9})?"
-    r"|(?<!\d\d)\d{0,8}(?:\.\d{1,9})? ?(?:[mµn]?s|secs?|seconds?)\b"
-    r"|(?<=\b1)[6-9]\d{8}(?:\d{3}|\.\d{1,9})?\b"
-    r"|(?<=0)x[0-9a-f]{8,16}\b)"
+    r"""\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?                             # a clock time
+      | \b\d{1,9}(?:\.\d{1,9})?\ ?(?:[mµn]?s|secs?|seconds?)\b      # a duration
+      | \b1[6-9]\d{8}(?:\d{3}|\.\d{1,9})?\b                         # a Unix time
+      | \b0x[0-9a-f]{8,16}\b                                        # an address in memory
+      | \AChunk\ ID:\ \w{1,16}                                      # Codex's tag on shell output
+    """,
+    re.VERBOSE,
 )
-_CHUNK_ID = re.compile(r"\AChunk ID: \w+")  # Codex gives each shell result a random one
+_LONGEST_NOISE = 32
 _SHORT = 300
 
 
@@ -52,5 +56,19 @@ def looks_empty(result: str) -> bool:
     return len(result) <= _SHORT and _EMPTY.match(result.strip()) is not None
 
 
-def without_noise(result: str) -> str:
-    return _NOISE.sub("#", _CHUNK_ID.sub("", result))
+def same_but_for_noise(a: str, b: str) -> bool:
+    """Visit only the places that differ, so that two long results are quick to tell apart."""
+    at_a = at_b = 0
+    while True:
+        agreed = common_prefix(a, b, at_a, at_b)
+        if at_a + agreed == len(a) and at_b + agreed == len(b):
+            return True
+        noise_a, noise_b = _noise_at(a, at_a, at_a + agreed), _noise_at(b, at_b, at_b + agreed)
+        if not noise_a or not noise_b or noise_a.start() - at_a != noise_b.start() - at_b:
+            return False
+        at_a, at_b = noise_a.end(), noise_b.end()
+
+
+def _noise_at(text: str, start: int, place: int) -> re.Match[str] | None:
+    near = _NOISE.finditer(text, max(start, place - _LONGEST_NOISE), place + _LONGEST_NOISE)
+    return next((noise for noise in near if noise.start() <= place <= noise.end()), None)

@@ -95,10 +95,7 @@ def _useful_calls(history: History, calls: list[Seen]) -> int:
     settings, tool_class = history.settings, calls[-1].tool_class
     if not settings.gate or tool_class == "think":
         return sum([call.changed for call in calls]) if "progress" in settings.excuses else 0
-    if tool_class == "fetch":
-        # Another URL or offset is easy to make up, so it is the answer that must be new.
-        return len({call.key if call.result is None else history.outcome(call) for call in calls})
-    return len({call.number if call.changed else call.key for call in calls})
+    return len({call.work for call in calls})
 
 
 def endless_polling(history: History, seen: Seen) -> Match | None:

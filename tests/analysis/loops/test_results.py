@@ -1,6 +1,6 @@
 import pytest
 
-from replaykit.analysis.loops.results import looks_empty, looks_like_error, without_noise
+from replaykit.analysis.loops.results import looks_empty, looks_like_error, same_but_for_noise
 from replaykit.analysis.loops.tool_classes import class_of, shell_class
 
 
@@ -40,10 +40,24 @@ def test_results_that_say_something(text):
     assert not looks_empty(text)
 
 
-def test_times_are_noise_and_counts_are_not():
-    noisy = "at 9:15:02.5 (1772445600), 12 failed in 10.25s, 45%, 3 steps, <A at 0x7f3a2c001d90>"
-
-    assert without_noise(noisy) == "at # (#), 12 failed in #, 45%, 3 steps, <A at #>"
+@pytest.mark.parametrize(
+    ("a", "b", "same"),
+    [
+        ("at 9:59:59.5, done", "at 10:00:00, done", True),
+        ("2026-03-02T10:00:01Z", "2026-03-02T10:00:02Z", True),
+        ('{"t":1772445600,"n":1}', '{"t":1772445699,"n":1}', True),
+        ("<A at 0x7f3a2c001d90> in 9.5s", "<A at 0x7f3a2c00ffff> in 10.25s", True),
+        ("Chunk ID: 1a\nok", "Chunk ID: f09\nok", True),
+        ("12 failed in 1.5s", "11 failed in 1.5s", False),
+        ("in 1.5s: 3 steps", "in 2.5s: 4 steps", False),
+        ("10:00:01", "10:00:01 done", False),
+        ("10:00:01 a", "10:00:01b a", False),
+        ("45%", "46%", False),
+    ],
+)
+def test_times_are_noise_and_counts_are_not(a, b, same):
+    assert same_but_for_noise(a, b) is same
+    assert same_but_for_noise(b, a) is same
 
 
 @pytest.mark.parametrize(
