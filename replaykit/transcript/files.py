@@ -13,13 +13,9 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from replaykit.errors import LimitError, ReplaykitError
+from replaykit.transcript.compression import zstd
 from replaykit.transcript.limits import MAX_BODY_BYTES, MAX_COMPRESSION_RATIO, MAX_LINE_BYTES, MB
 from replaykit.transcript.values import lenient_decoder, loads
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

@@ -36,6 +36,7 @@ def read_transcript(file: InputFile, report: Report) -> Iterator[Run]:
                 problem = current.add(line, text)
             except LimitError as error:
                 raise LimitError(f"{file.name}:{number}: {error}") from None
+            current.run.lines.setdefault(line.seq, number)
             if problem:
                 report(Problem(file.name, number, problem))
     if current:

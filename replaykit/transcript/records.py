@@ -166,6 +166,7 @@ class Run(Struct):
     end: RunEnd | None = None
     source: str = ""
     index: int = 1  # its place in the file, from 1
+    lines: dict[int, int] = {}  # the line number of each call, by `seq`
 
     @property
     def labels(self) -> dict[str, str]:

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit, urlunsplit
 
+from msgspec.structs import replace
+
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.limits import MAX_DEPTH
+from replaykit.transcript.records import Call
 from replaykit.transcript.values import too_deep
 
 REDACTED = "[REDACTED]"
@@ -115,6 +118,10 @@ class Redactor:
     def data(self, data: bytes) -> bytes:
         return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
+    def response_body(self, body: bytes, content_type: str) -> bytes:
+        # A changed byte would break a binary frame's checksum, and with it the replay.
+        return body if "vnd.amazon.eventstream" in content_type else self.data(body)
+
     def value(self, value: Any, depth: int = 0) -> Any:
         """Return a redacted copy of a JSON value."""
         if isinstance(value, str):
@@ -174,6 +181,21 @@ class Redactor:
             for name, value in headers.items()
             if name.lower() in allowed
         }
+
+
+def redact_summary(call: Call, redactor: Redactor) -> Call:
+    """Blank what shows only once a stream's deltas are joined."""
+    call.text = call.text and redactor.text(call.text)
+    call.provider_error = call.provider_error and redactor.text(call.provider_error)
+    call.tool_calls = tuple(
+        replace(
+            tool,
+            arguments=redactor.value(tool.arguments),
+            arguments_text=redactor.value(tool.arguments_text),
+        )
+        for tool in call.tool_calls
+    )
+    return call
 
 
 def _blank(match: re.Match[str]) -> str:

@@ -85,6 +85,7 @@ class TranscriptFile:
             raise ReplaykitError(f"cannot write {path} compressed. Write a .jsonl, then pack it.")
         self._partial: Path | None = None
         self._torn = False
+        self.kept_old = False
         self._descriptors: list[int] = []
         try:
             self._open(overwrite)
@@ -124,6 +125,10 @@ class TranscriptFile:
         self._descriptors.append(os.open(path, flags, 0o666))
         return self._descriptors[-1]
 
+    @property
+    def replaces(self) -> bool:
+        return self._partial is not None
+
     def write(self, line: bytes) -> None:
         """Hand the line to the operating system. After an OSError, later lines still stand."""
         data = memoryview(b"\n" + line if self._torn else line)
@@ -142,6 +147,7 @@ class TranscriptFile:
             self._partial.replace(self.path.resolve())
         elif self._partial:
             self._partial.unlink()
+            self.kept_old = True
         elif self._created and not keep:
             self.path.unlink(missing_ok=True)
 

@@ -1,0 +1,103 @@
+"""Runs the user's agent as if replaykit were not there: same terminal, signals and exit status."""
+
+import os
+import shutil
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from replaykit.errors import ReplaykitError
+
+_STOPPING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_PASSED_ON = (*_STOPPING, "SIGQUIT", "SIGUSR1", "SIGUSR2")
+
+
+def find_program(command: Sequence[str]) -> str:
+    if program := shutil.which(command[0]):
+        return program
+    if Path(command[0]).is_file():
+        raise ReplaykitError(
+            f"{command[0]} is not executable. Name its interpreter, as in: -- python {command[0]}"
+        )
+    advice = "Give its words apart, without quotes." if " " in command[0] else "Check the name."
+    raise ReplaykitError(f"command not found: {command[0]}. {advice}")
+
+
+def run_agent(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    """Return the exit status as a shell would give it."""
+    witness = _Witness()
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def pass_on(number: int) -> None:
+        if child is None:
+            early.append(number)
+        elif not witness.was_signalled():
+            child.send_signal(number)
+
+    with _handling(_PASSED_ON, pass_on), witness:
+        try:
+            program = find_program(command) if os.name == "nt" else command[0]
+            child = subprocess.Popen([program, *command[1:]], env={**os.environ, **variables})
+        except OSError as error:
+            raise ReplaykitError(f"cannot run {command[0]}: {error.strerror}") from None
+        for number in early:
+            child.send_signal(number)
+        status = child.wait()
+    return status if status >= 0 else 128 - status
+
+
+def wait_for_interrupt(announce: Callable[[], object]) -> None:
+    """`announce` runs once a signal can no longer cut the run short."""
+    stop = threading.Event()
+    with _handling(_STOPPING, lambda _: stop.set()):
+        announce()
+        while not stop.wait(0.2):  # Windows delivers no signal during an endless wait
+            pass
+
+
+@contextmanager
+def _handling(names: Sequence[str], handler: Callable[[int], object]) -> Iterator[None]:
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    # nohup asks for its hang-up to stay ignored, by the agent too.
+    numbers = [n for n in numbers if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, lambda got, _: handler(got)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+class _Witness:
+    """An idle process beside the agent, which dies of any signal sent to the whole group.
+
+    Ctrl-C reaches the agent by itself. Passing it on too would interrupt the agent's clean-up.
+    """
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> None:
+        with suppress(OSError):
+            self._process = subprocess.Popen(
+                ["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+            )
+
+    def __exit__(self, *_: object) -> None:
+        if self._process:
+            self._process.communicate()
+
+    def was_signalled(self) -> bool:
+        if os.name == "nt" or self._process is None:
+            return os.name == "nt"  # a console sends its signals to all of its processes
+        try:
+            self._process.wait(0.05)
+        except subprocess.TimeoutExpired:
+            return False
+        self.__exit__()
+        self.__enter__()
+        return True

@@ -1,0 +1,87 @@
+"""Runs the server on a thread of its own, so that sync and async callers can both use it."""
+
+import asyncio
+import errno
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+from aiohttp import web
+
+from replaykit.errors import ReplaykitError
+from replaykit.proxy.exchange import Source
+from replaykit.proxy.server import Handler
+
+_LONGEST_HEADER = 64 * 1024
+_READ_BUFFER = 1024 * 1024
+
+
+def bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=1024)
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise ReplaykitError(
+                f"port {port} is in use. Choose another --port, or leave it out to get a free one."
+            ) from None
+        raise ReplaykitError(f"cannot listen on {host} port {port}: {error}") from None
+
+
+def root_url(listening: socket.socket) -> str:
+    host, port = listening.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _OwnFaultsOnly(logging.Filter):
+    """aiohttp logs a malformed request with its text, which may hold a key."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        error = record.exc_info[1] if record.exc_info else None
+        return not type(error).__module__.startswith("aiohttp")
+
+
+_log = logging.getLogger("replaykit.proxy")
+_log.addFilter(_OwnFaultsOnly())
+
+
+@contextmanager
+def serving(listening: socket.socket, handler: Handler, source: Source) -> Iterator[None]:
+    started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = Future()
+
+    async def serve() -> None:
+        server = web.Server(
+            handler,
+            handler_cancellation=True,  # an agent that hangs up cancels its upstream call
+            auto_decompress=False,
+            access_log=None,
+            logger=_log,
+            max_line_size=_LONGEST_HEADER,
+            max_field_size=_LONGEST_HEADER,
+            read_bufsize=_READ_BUFFER,
+        )
+        runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        stop = asyncio.Event()
+        try:
+            await runner.setup()
+            await web.SockSite(runner, listening, backlog=1024).start()
+        except BaseException as error:
+            started.set_exception(error)
+            return
+        started.set_result((asyncio.get_running_loop(), stop))
+        await stop.wait()
+        await runner.cleanup()
+        await source.close()
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), name="replaykit", daemon=True)
+    thread.start()
+    loop, stop = started.result()
+    try:
+        yield
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join()

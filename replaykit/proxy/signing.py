@@ -1,0 +1,66 @@
+"""AWS Signature Version 4. It covers the host and the path, so a forwarded request needs a new one."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from replaykit.errors import ReplaykitError
+
+_SCOPE = re.compile(
+    r"AWS4-HMAC-SHA256 Credential=[^/]*/\d{8}/([a-z0-9-]+)/([a-z0-9-]+)/aws4_request,"
+    r" ?SignedHeaders=([^,]+)"
+)
+_REPLACED = frozenset({"authorization", "host", "x-amz-date", "x-amz-security-token", "date"})
+_BEARER_HINT = "or give the agent a Bedrock API key in AWS_BEARER_TOKEN_BEDROCK"
+
+
+class Scope(NamedTuple):
+    """What the agent signed for."""
+
+    region: str
+    service: str
+    headers: frozenset[str]
+
+
+def scope_of(headers: Mapping[str, str]) -> Scope | None:
+    """Return None unless the request is signed. `headers` must ignore letter case."""
+    match = _SCOPE.match(headers.get("authorization", ""))
+    return match and Scope(match[1], match[2], frozenset(match[3].split(";")))
+
+
+class Signer:
+    """Signs with the credentials that AWS's own tools find where replaykit runs."""
+
+    def __init__(self) -> None:
+        self._session: Any = None
+
+    def sign(
+        self, scope: Scope, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> dict[str, str]:
+        """Return the headers to send. Finding or refreshing credentials may block."""
+        try:
+            from botocore.auth import SigV4Auth
+            from botocore.awsrequest import AWSRequest
+            from botocore.exceptions import BotoCoreError, ClientError
+            from botocore.session import Session
+        except ImportError:
+            raise ReplaykitError(
+                "signing for AWS needs botocore. "
+                f'Run pip install ".[aws]" in your clone of replaykit, {_BEARER_HINT}.'
+            ) from None
+        try:
+            self._session = self._session or Session()
+            found = self._session.get_credentials()
+            credentials = found and found.get_frozen_credentials()
+        except (BotoCoreError, ClientError) as error:
+            raise ReplaykitError(f"cannot load AWS credentials to sign with: {error}") from None
+        if credentials is None:
+            raise ReplaykitError(
+                "found no AWS credentials to sign the request again for the real host. "
+                f"Set AWS_PROFILE or AWS_ACCESS_KEY_ID where replaykit runs, {_BEARER_HINT}."
+            )
+        kept = {name: value for name, value in headers.items() if name.lower() not in _REPLACED}
+        signed = {name: value for name, value in kept.items() if name.lower() in scope.headers}
+        request = AWSRequest(method, url, signed, body)
+        SigV4Auth(credentials, scope.service, scope.region).add_auth(request)
+        return kept | dict(request.headers.items())
