@@ -1,1 +1,37 @@
+"""Record an LLM agent's run once; then test, debug and price it offline.
+
+The names below are the whole public API. Every module of the package is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from replaykit.errors import ReplayError, ReplaykitError
+
+if TYPE_CHECKING:
+    from replaykit.analysis.loops import LoopDetector
+    from replaykit.api.proxying import record, replay
+    from replaykit.api.reading import analyze, diff, read
+
 __version__ = "0.1.0"
+__all__ = [
+    "LoopDetector",
+    "ReplayError",
+    "ReplaykitError",
+    "analyze",
+    "diff",
+    "read",
+    "record",
+    "replay",
+]
+
+# Every pytest run imports this module, so the rest loads on first use.
+_HOMES = {"LoopDetector": "analysis.loops", "record": "api.proxying", "replay": "api.proxying"}
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'replaykit' has no attribute {name!r}")
+        return getattr(import_module(f"replaykit.{_HOMES.get(name, 'api.reading')}"), name)

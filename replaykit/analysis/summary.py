@@ -49,6 +49,7 @@ class RunSummary(Struct, frozen=True):
     index: int
     labels: dict[str, str]
     passed: bool | None
+    error: str | None  # why the run could not be judged
     stand_in: bool
     models: list[str]
     model_calls: int
@@ -112,6 +113,7 @@ def summarize_run(run: Run, prices: Prices, detector: DetectorSettings | None = 
         index=run.index,
         labels=run.labels,
         passed=run.passed,
+        error=run.end.error if run.end else None,
         stand_in=run.stand_in,
         models=_distinct(call.model for call in calls if call.model_call),
         model_calls=len(steps),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from replaykit.errors import Problem, ReplaykitError
-from replaykit.formats import UnknownFormatError, read_runs
+from replaykit.formats import NotALogError, read_runs, without_repeats
 from replaykit.transcript.files import remote_files
 from replaykit.transcript.reader import Report
 from replaykit.transcript.records import Run
@@ -17,16 +17,26 @@ T = TypeVar("T")
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".gz", ".zst")
 
 
-class FileResult(NamedTuple, Generic[T]):
+class Found(NamedTuple):
     path: str
+    named: bool  # by the user, and not merely met in a folder
+
+
+class FileResult(NamedTuple, Generic[T]):
     values: list[T]
     problems: list[Problem]
     error: str | None  # why the file, or its rest, could not be read
-    foreign: bool = False  # it holds no runs in any known format
 
 
-def find_files(path: str | Path) -> list[str]:
+def find_files(path: str | Path) -> list[Found]:
     """Expand a folder or a glob, in a fixed order. A file stands for itself."""
+    paths = _expand(path)
+    if paths == [str(path)]:
+        return [Found(paths[0], named=True)]
+    return [Found(file, named=False) for file in without_repeats(paths)]
+
+
+def _expand(path: str | Path) -> list[str]:
     name = str(path)
     if "://" in name:
         found = _remote(name)
@@ -38,7 +48,7 @@ def find_files(path: str | Path) -> list[str]:
         ]
     elif glob.has_magic(name) and not Path(name).exists():
         matches = glob.glob(name, recursive=True)  # noqa: PTH207  (Path.glob takes no absolute pattern)
-        found = [file for match in matches for file in find_files(match)]
+        found = [file for match in matches for file in _expand(match)]
     else:
         return [name]
     if not found:
@@ -92,12 +102,28 @@ def check_choice(choice: str | int | None) -> str | int | None:
     return text if text == "last" else int(text)
 
 
-def work_on_file(work: Callable[[Run], T], choice: str | None, path: str) -> FileResult[T]:
+def runs_in(file: Found, choice: str | int | None, report: Report) -> Iterator[Run]:
+    """Like `chosen_runs`, but a folder may also hold JSON and YAML files that are no logs."""
+    try:
+        yield from chosen_runs(file.path, choice, report)
+    except NotALogError:
+        if file.named:
+            raise
+
+
+def single_run(path: str | Path, choice: str | int, report: Report) -> Run:
+    files = find_files(path)
+    if len(files) > 1:
+        raise ReplaykitError(f"{path} holds {len(files)} files. Name one, such as {files[0].path}")
+    return next(chosen_runs(files[0].path, choice, report))
+
+
+def work_on_file(work: Callable[[Run], T], choice: str | None, file: Found) -> FileResult[T]:
     """Apply `work` to a file's runs one at a time. This is the unit that processes share out."""
     values: list[T] = []
     problems: list[Problem] = []
     try:
-        values.extend(map(work, chosen_runs(path, choice, problems.append)))
+        values.extend(map(work, runs_in(file, choice, problems.append)))
     except ReplaykitError as error:
-        return FileResult(path, values, problems, str(error), isinstance(error, UnknownFormatError))
-    return FileResult(path, values, problems, None)
+        return FileResult(values, problems, str(error))
+    return FileResult(values, problems, None)

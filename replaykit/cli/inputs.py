@@ -7,7 +7,15 @@ from typing import TypeVar
 
 from typer import Exit
 
-from replaykit.api.sources import FileResult, check_choice, chosen_runs, find_files, work_on_file
+from replaykit.api.sources import (
+    FileResult,
+    Found,
+    check_choice,
+    find_files,
+    runs_in,
+    single_run,
+    work_on_file,
+)
 from replaykit.cli.output import error, say, warn
 from replaykit.errors import Problem, ReplaykitError
 from replaykit.render.document import Span
@@ -29,12 +37,15 @@ class Inputs:
         *,
         jobs: int = 1,
         scheduler: str | None = None,
+        warns: bool = True,
     ) -> None:
         check_choice(choice)
         self._choice, self._jobs, self._scheduler = choice, jobs, scheduler
         self.problems: list[Problem] = []
         self.unreadable = 0
-        self.files: list[str] = []
+        self._runs_read = 0
+        self._paths, self._warns = paths, warns
+        self.files: list[Found] = []
         for path in paths:
             try:
                 self.files += find_files(path)
@@ -44,11 +55,13 @@ class Inputs:
 
     def runs(self) -> Iterator[Run]:
         """Yield the runs one at a time, so that memory follows the largest."""
-        for path in self.files:
+        for file in self.files:
             problems: list[Problem] = []
             failure = None
             try:
-                yield from chosen_runs(path, self._choice, problems.append)
+                for run in runs_in(file, self._choice, problems.append):
+                    self._runs_read += 1
+                    yield run
             except ReplaykitError as cause:
                 failure = str(cause)
             self._note(problems, failure)
@@ -59,15 +72,17 @@ class Inputs:
         for result in self._results(partial(work_on_file, work, self._choice)):
             self._note(result.problems, result.error)
             values += result.values
-        if not values and self.unreadable:
-            raise Exit(2)
+        self._runs_read = len(values)
+        if not values:
+            self.finish()
         return values
 
-    def _results(self, task: Callable[[str], FileResult[T]]) -> Iterable[FileResult[T]]:
+    def _results(self, task: Callable[[Found], FileResult[T]]) -> Iterable[FileResult[T]]:
         return map(task, self.files)
 
     def _note(self, problems: list[Problem], failure: str | None) -> None:
-        warn_of(problems)
+        if self._warns:
+            warn_of(problems)
         self.problems += problems
         if failure:
             error(failure)
@@ -75,9 +90,11 @@ class Inputs:
 
     def finish(self) -> None:
         if self.unreadable:
-            if len(self.files) > 1:
+            if self._runs_read and len(self.files) > 1:
                 error(f"{plural(self.unreadable, 'path')} could not be read; the rest was.")
             raise Exit(2)
+        if not self._runs_read:
+            raise ReplaykitError(f"no run in {', '.join(self._paths)}. Check the path.")
 
 
 def warn_of(problems: Sequence[Problem]) -> None:
@@ -89,12 +106,9 @@ def warn_of(problems: Sequence[Problem]) -> None:
 
 def one_run(path: str | Path, choice: str | None) -> Run:
     """Return the chosen run of a file, by default its last, saying so if there are more."""
-    files = find_files(path)
-    if len(files) > 1:
-        raise ReplaykitError(f"{path} holds {len(files)} files. Name one, such as {files[0]}.")
     problems: list[Problem] = []
     try:
-        run = next(chosen_runs(files[0], choice or "last", problems.append))
+        run = single_run(path, choice or "last", problems.append)
     finally:
         warn_of(problems)
     if choice is None and run.index > 1:

@@ -1,9 +1,12 @@
 """Arguments and flags that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from replaykit.errors import ReplaykitError
 
 Paths = Annotated[
     list[str],
@@ -29,3 +32,35 @@ Jobs = Annotated[int, Option("--jobs", min=1, help="Read files in this many proc
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Read files on this Dask cluster.")
 ]
+
+Command = Annotated[
+    list[str] | None,
+    Argument(metavar="[-- CMD...]", help="The agent to run.", show_default=False),
+]
+Upstreams = Annotated[
+    list[str] | None,
+    Option(
+        "--upstream",
+        metavar="[NAME=]URL",
+        help="Send all traffic to URL, or only the route NAME. Default: each provider's own host.",
+    ),
+]
+Port = Annotated[
+    int | None, Option("--port", min=0, max=65535, metavar="N", help="Default: a free port.")
+]
+Host = Annotated[
+    str, Option("--host", metavar="ADDRESS", help="Listen here. Beyond loopback, anyone may call.")
+]
+Redact = Annotated[
+    list[str] | None,
+    Option("--redact", metavar="REGEX", help="Blank this text too, beside credentials."),
+]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace the file instead of adding a run to it.")
+]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no line for each call.")]
+
+
+def refuse_bare_dashes() -> None:
+    if sys.argv[-1] == "--":
+        raise ReplaykitError("no command follows `--`. Name the agent, as in: -- python agent.py")

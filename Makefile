@@ -1,0 +1,28 @@
+# Needs Python 3.11 or later. uv is used from PATH, or installed into .tools/.
+UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
+RUN := $(UV) run --quiet --frozen
+
+.PHONY: demo test lint schemas transcripts
+
+demo: $(UV)
+	$(RUN) --no-dev replaykit demo
+
+test: $(UV)
+	$(RUN) pytest -n auto
+
+lint: $(UV)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+schemas: $(UV)
+	for kind in transcript suite results prices detector; do \
+	  $(RUN) replaykit schema $$kind > schemas/$$kind.schema.json || exit; done
+
+transcripts: $(UV)
+	$(RUN) python transcripts/record.py $(URL) $(MODEL)
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,60 @@
+"""`replaykit.read`, `analyze`, `diff` and `estimate`."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from replaykit.analysis.diff.report import Diff
+from replaykit.analysis.diff.runs import diff_runs
+from replaykit.analysis.summary import Analysis, add_up, summarize_run
+from replaykit.api.sources import find_files, runs_in, single_run
+from replaykit.errors import Problem
+from replaykit.pricing.prices import Prices
+from replaykit.transcript.records import Run
+
+Source = str | Path | Run
+RunChoice = int | Literal["last"]
+
+
+def _warn(problem: Problem) -> None:
+    warnings.warn(str(problem), stacklevel=2)
+
+
+def _runs(sources: Source | Iterable[Source], choice: RunChoice | None) -> Iterator[Run]:
+    for source in [sources] if isinstance(sources, str | Path | Run) else sources:
+        if isinstance(source, Run):
+            yield source
+            continue
+        for file in find_files(source):
+            yield from runs_in(file, choice, _warn)
+
+
+def one_run(source: Source, choice: RunChoice) -> Run:
+    return source if isinstance(source, Run) else single_run(source, choice, _warn)
+
+
+def read(path: str | Path, *, run: RunChoice | None = None) -> list[Run]:
+    """Return the runs of a file, folder or glob, in any supported format.
+
+    A damaged line gives a warning. An unreadable file raises ReplaykitError.
+    """
+    return list(_runs(path, run))
+
+
+def analyze(
+    runs: Source | Iterable[Source],
+    *,
+    run: RunChoice | None = None,
+    prices: str | Path | None = None,
+) -> Analysis:
+    """Return the struct behind `analyze --json`, for runs or paths."""
+    table = Prices.load(prices)
+    return add_up([summarize_run(each, table) for each in _runs(runs, run)])
+
+
+def diff(
+    a: Source, b: Source, *, run: RunChoice = "last", prices: str | Path | None = None
+) -> Diff:
+    """Return the struct behind `diff --json`, for two runs or files."""
+    return diff_runs(one_run(a, run), one_run(b, run), Prices.load(prices))

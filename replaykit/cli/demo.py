@@ -1,0 +1,64 @@
+"""`replaykit demo`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from replaykit.errors import ReplayError
+
+
+def command(
+    out: Annotated[
+        Path, Option("--out", "-o", metavar="FOLDER", help="Where the transcripts are kept.")
+    ] = Path("replaykit-demo"),
+) -> None:
+    """Record, replay and diff an example agent, with no key and no network."""
+    import shlex
+
+    from replaykit.api.reading import diff, one_run
+    from replaykit.bundled import fixtures_dir
+    from replaykit.cli.live import CallLog
+    from replaykit.proxy.child import run_agent
+    from replaykit.proxy.session import Recording, Replaying, Session, open_proxy
+    from replaykit.render.diff import diff_blocks
+    from replaykit.render.document import Facts, Heading, Paragraph, Span
+    from replaykit.render.terminal import show
+    from replaykit.render.text import STAND_IN_NOTICE
+
+    def run_example(session: Session, prefix: str) -> None:
+        agent = [sys.executable, str(fixtures_dir() / "agents" / "httpx_agent.py")]
+        session.end.exit_code = run_agent([*agent, "--prefix", prefix, "-q"], session.environment())
+        if session.end.exit_code:
+            raise ReplayError(f"the example agent ended with status {session.end.exit_code}")
+
+    show([Paragraph(Span(f"{STAND_IN_NOTICE} Costs are gpt-4.1's list prices.", "warning"))])
+    stable, hostile = out / "stable.jsonl", out / "hostile.jsonl"
+    recordings = {
+        stable: "1. Record a support agent whose prompt starts the same on every call",
+        hostile: "2. Record it again, with a fresh timestamp and shuffled tools on every call",
+    }
+    for path, title in recordings.items():
+        show([Heading(f"\n{title}")])
+        log = CallLog(quiet=False)
+        recording = Recording(path=path, overwrite=True, labels={"arm": path.stem}, on_call=log)
+        with open_proxy(record=recording, stand_in=True) as session:
+            run_example(session, path.stem)
+
+    show([Heading("\n3. Replay the first run to the agent, with the provider off")])
+    with open_proxy(replay=Replaying(run=one_run(stable, "last"))) as session:
+        run_example(session, "stable")
+    assert session.replayer
+    if failure := session.replayer.failure(allow_unused=False, if_changed="run the demo again"):
+        raise ReplayError(failure)
+    answered = f"All {session.replayer.requests} requests got their recorded answers."
+    show([Paragraph(Span(answered, "good")), Heading("4. Compare the two runs")])
+
+    file = shlex.quote(str(hostile))
+    next_steps = [
+        ("why the cache missed", Span(f"replaykit analyze {file}", "code")),
+        ("see it in a browser", Span(f"replaykit view {file}", "code")),
+        ("your own agent", Span("replaykit record --out run.jsonl -- python agent.py", "code")),
+    ]
+    show([*diff_blocks(diff(stable, hostile)), Facts(next_steps, Span("Next", "strong"))])

@@ -1,0 +1,83 @@
+"""`replaykit record`"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from replaykit.cli import options
+from replaykit.errors import ReplaykitError
+
+
+def command(
+    agent: options.Command = None,
+    out: Annotated[
+        Path, Option("--out", "-o", metavar="FILE", help="The transcript that gains this run.")
+    ] = Path("transcript.jsonl"),
+    overwrite: options.Overwrite = False,
+    upstream: options.Upstreams = None,
+    port: options.Port = None,
+    host: options.Host = "127.0.0.1",
+    label: Annotated[
+        list[str] | None, Option("--label", metavar="K=V", help="Tag the run, such as arm=new.")
+    ] = None,
+    redact: options.Redact = None,
+    prices: options.PricesFile = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Record an agent's model calls through a local proxy.
+
+    Without a command, serve until interrupted.
+    """
+    from replaykit.api.settings import listed, load_settings
+    from replaykit.cli.live import CallLog, check_command, serve, tell, trouble
+    from replaykit.cli.output import error, warn
+    from replaykit.pricing.prices import Prices
+    from replaykit.proxy.routes import NO_CALLS_ADVICE
+    from replaykit.proxy.session import Recording, open_proxy
+    from replaykit.render.document import spans
+    from replaykit.render.text import plural
+
+    check_command(agent)
+    log = CallLog(quiet=quiet)
+    recording = Recording(
+        path=out,
+        overwrite=overwrite,
+        labels=dict(map(_label, label or ())),
+        command=agent,
+        prices=Prices.load(prices),
+        on_call=log,
+    )
+    with open_proxy(
+        record=recording,
+        upstreams=upstream or (),
+        redact=listed(load_settings().redact, redact),
+        host=host,
+        port=port or 0,
+        on_trouble=trouble,
+    ) as session:
+        status = session.end.exit_code = serve(session, agent, host)
+    assert session.recorder
+    if session.recorder.lost:
+        kept = " The old file was kept." if session.recorder.file.kept_old else ""
+        error(f"{out} is incomplete: {plural(session.recorder.lost, 'line')} went unwritten.{kept}")
+        raise Exit(status or 1)
+    if not log.live.calls:
+        warn(NO_CALLS_ADVICE)
+    else:
+        failed = f" ({log.live.failed:,} failed)" if log.live.failed else ""
+        recorded = f"recorded {plural(log.live.calls, 'call')}{failed} in {out}; "
+        tell([recorded, *spans(log.live.figures())])
+    if session.recorder.file.kept_old:
+        warn(f"{out} was not replaced, since no call was answered.")
+    elif log.live.calls > log.live.failed:
+        tell(f"next: replaykit analyze {shlex.quote(str(out))}")
+    raise Exit(status or 0)
+
+
+def _label(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ReplaykitError(f"--label takes NAME=VALUE, such as task=cancel, not {text!r}.")
+    return name, value

@@ -1,0 +1,141 @@
+"""`replaykit replay`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from replaykit.cli import options
+from replaykit.errors import ReplaykitError
+
+if TYPE_CHECKING:
+    from replaykit.transcript.records import Run
+
+
+def command(
+    file: Annotated[str, Argument(metavar="FILE", help="The transcript.")],
+    agent: options.Command = None,
+    run: options.RunChoice = None,
+    port: Annotated[
+        int | None, Option("--port", min=0, max=65535, metavar="N", help="Answer on this port.")
+    ] = None,
+    host: options.Host = "127.0.0.1",
+    ignore: Annotated[
+        list[str] | None,
+        Option("--ignore", metavar="PATH", help="A field that may vary, such as messages[*].name."),
+    ] = None,
+    mask: Annotated[
+        list[str] | None,
+        Option(
+            "--mask",
+            metavar="REGEX",
+            help="Text that may vary; or timestamp, uuid, tmp-path, nonce, tool-order.",
+        ),
+    ] = None,
+    match: Annotated[
+        Literal["content", "order"] | None,
+        Option("--match", case_sensitive=False, help="By content (the default), or just in order."),
+    ] = None,
+    allow_unused: Annotated[
+        bool, Option("--allow-unused", help="Pass although recorded calls were not asked for.")
+    ] = False,
+    speed: Annotated[
+        float | None,
+        Option("--speed", metavar="X", help="Keep the recorded timing, X times as fast."),
+    ] = None,
+    on_miss: Annotated[
+        Literal["fail", "record"],
+        Option("--on-miss", case_sensitive=False, help="With record, changed calls go live."),
+    ] = "fail",
+    live_from: Annotated[
+        int | None, Option("--live-from", min=1, metavar="N", help="Go live from call N on.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", "-o", metavar="FILE", help="Where a run that goes live is kept."),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    upstream: options.Upstreams = None,
+    redact: options.Redact = None,
+    prices: options.PricesFile = None,
+    quiet: options.Quiet = False,
+    as_json: options.Json = False,
+) -> None:
+    """Play a run back, or answer an agent from it with no provider.
+
+    Alone, it shows the run turn by turn. With a command or --port, it serves the recorded answers.
+    """
+    from replaykit.cli.inputs import one_run
+
+    goes_live = on_miss == "record" or live_from is not None
+    serves = bool(agent) or port is not None
+    if goes_live and not (out and serves):
+        raise ReplaykitError("going live needs a file and an agent: --out new.jsonl -- CMD")
+    if (out or upstream) and not goes_live:
+        raise ReplaykitError("--out and --upstream go with --on-miss record or --live-from N.")
+    if speed is not None and not speed > 0:
+        raise ReplaykitError("--speed must be above 0. Leave it out for no delays.")
+    if as_json and serves:
+        raise ReplaykitError("--json goes with playback alone: an agent owns standard output.")
+    if not serves:
+        options.refuse_bare_dashes()
+        _play_back(one_run(file, run), prices, as_json)
+        return
+
+    from replaykit.api.proxying import match_rules
+    from replaykit.api.settings import listed, load_settings
+    from replaykit.cli.live import CallLog, check_command, serve, trouble
+    from replaykit.cli.replay_outcome import MissLog, conclude_fork, conclude_replay
+    from replaykit.pricing.prices import Prices
+    from replaykit.proxy.session import Recording, Replaying, open_proxy
+
+    check_command(agent)
+    settings, recorded, log = load_settings(), one_run(file, run), CallLog(quiet=quiet)
+    misses = MissLog(recorded.source, goes_live=goes_live, at_once=not agent)
+    replaying = Replaying(
+        run=recorded,
+        rules=match_rules(settings, ignore, mask, match),
+        speed=speed,
+        live_from=live_from,
+        on_miss=misses,
+    )
+    recording = None
+    if out:
+        recording = Recording(
+            path=out,
+            overwrite=overwrite,
+            labels=recorded.labels,
+            command=agent,
+            prices=Prices.load(prices),
+            on_call=log,
+        )
+    with open_proxy(
+        record=recording,
+        replay=replaying,
+        upstreams=upstream or (),
+        redact=listed(settings.redact, redact),
+        host=host,
+        port=port or 0,
+        on_trouble=trouble,
+    ) as session:
+        status = session.end.exit_code = serve(session, agent, host)
+    if goes_live:
+        passed = conclude_fork(session, log)
+    else:
+        passed = conclude_replay(session, misses, allow_unused or settings.allow_unused)
+    raise Exit(status or (0 if passed else 1))
+
+
+def _play_back(run: "Run", prices: Path | None, as_json: bool) -> None:
+    from replaykit.analysis.summary import add_up, summarize_run
+    from replaykit.analysis.threads import steps_of
+    from replaykit.cli.output import print_json
+    from replaykit.pricing.prices import Prices
+    from replaykit.render.playback import playback_blocks
+    from replaykit.render.terminal import show
+
+    summary = summarize_run(run, Prices.load(prices))
+    if as_json:
+        print_json(add_up([summary]))
+    else:
+        show(playback_blocks(run, steps_of(run), summary))

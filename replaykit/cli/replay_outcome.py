@@ -1,0 +1,70 @@
+"""Tells the user how a replay or a fork went."""
+
+from replaykit.cli.live import CallLog, tell, trouble
+from replaykit.cli.output import error, warn
+from replaykit.proxy.mismatch import Mismatch
+from replaykit.proxy.replayer import FORK_ADVICE
+from replaykit.proxy.routes import NO_CALLS_ADVICE
+from replaykit.proxy.session import Session
+from replaykit.render.document import Span, spans
+from replaykit.render.text import call_list, plural
+
+_MOST_DRIFTS = 5
+
+
+class MissLog:
+    """An agent's miss is told at the end, below its traceback. A server tells each at once."""
+
+    def __init__(self, source: str, *, goes_live: bool, at_once: bool) -> None:
+        self._source, self._goes_live, self.at_once = source, goes_live, at_once
+        self._seen = 0
+
+    def __call__(self, miss: Mismatch) -> None:
+        self._seen += 1
+        if self._goes_live and self._seen == 1:
+            why = miss.lines()[:3] if miss.where else []
+            tell("\n  ".join([f"going live at request {miss.request}", *why]))
+        elif self.at_once and not self._goes_live:
+            trouble(miss.message(self._source, FORK_ADVICE))
+
+
+def conclude_replay(session: Session, misses: MissLog, allow_unused: bool) -> bool:
+    replayer = session.replayer
+    assert replayer
+    _report_drift(replayer.drift)
+    if failure := replayer.failure(allow_unused=allow_unused, if_changed=FORK_ADVICE):
+        told = misses.at_once and replayer.misses
+        error(f"{plural(len(replayer.misses), 'request')} had no answer." if told else failure)
+        return False
+    unused = f"; {len(replayer.unused):,} went unused" if replayer.unused else ""
+    stand_in = " (a stand-in's answers)" if replayer.run.stand_in else ""
+    replayed = f"replayed {plural(len(replayer.replayed), 'call')}"
+    tell([Span(replayed, "good"), f" from {replayer.run.source}{stand_in}{unused}"])
+    return True
+
+
+def conclude_fork(session: Session, log: CallLog) -> bool:
+    assert session.replayer and session.recorder
+    _report_drift(session.replayer.drift)
+    for tally, what in [(log.replayed, "replayed for free, which saved"), (log.live, "went live")]:
+        figures = [": ", *spans(tally.figures())] if tally.calls else []
+        tell([f"{plural(tally.calls, 'call')} {what if figures else what.split(',')[0]}", *figures])
+    file = session.recorder.file
+    if not session.recorder.calls:
+        warn(NO_CALLS_ADVICE)
+    if session.recorder.lost:
+        error(f"{file.path} is incomplete.")
+    elif not file.kept_old:
+        tell(f"{file.path} holds the whole run")
+    return not session.recorder.lost
+
+
+def _report_drift(drift: list[Mismatch]) -> None:
+    by_place: dict[str, list[Mismatch]] = {}
+    for mismatch in drift:
+        by_place.setdefault(mismatch.where, []).append(mismatch)
+    for where, group in list(by_place.items())[:_MOST_DRIFTS]:
+        calls = call_list([mismatch.call or 0 for mismatch in group])
+        warn("\n  ".join([f"{calls} drifted at {where}:", *group[0].lines()[1:]]))
+    if len(by_place) > _MOST_DRIFTS:
+        warn(f"and {len(by_place) - _MOST_DRIFTS:,} more places drifted")

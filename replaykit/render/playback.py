@@ -1,0 +1,79 @@
+"""A run told turn by turn, and the single line that stands for a call."""
+
+from collections.abc import Sequence
+
+from replaykit.analysis.summary import CallSummary, RunSummary
+from replaykit.analysis.threads import Step
+from replaykit.render.document import Block, Facts, Heading, Inline, Span
+from replaykit.render.summary import run_facts, run_name, stand_in_blocks
+from replaykit.render.text import count, duration, excerpt, percent, usd
+from replaykit.transcript.records import STAND_IN, Message, Run, ToolCall
+from replaykit.transcript.values import dumps
+
+_LONGEST_TEXT = 600
+
+
+def call_line(call: CallSummary) -> str:
+    parts = [f"call {call.call}", excerpt(call.model or "", 40)]
+    parts += ["(stand-in)"] * (call.provider == STAND_IN)
+    usage = call.usage
+    if usage.input_tokens is not None:
+        cached = "" if call.cache_hit is None else f" ({percent(call.cache_hit)} cached)"
+        parts.append(f"{count(usage.input_tokens, estimated=usage.estimated)} in{cached}")
+        parts.append(f"{count(usage.output_tokens, estimated=usage.estimated)} out")
+    elif not call.failure:
+        parts.append("no usage reported" if call.model_call else "no model call")
+    parts += [usd(call.cost_usd)] if call.cost_usd is not None else []
+    parts += [duration(call.latency_ms)] if call.latency_ms is not None else []
+    parts += [f"failed: {excerpt(call.failure, 100)}"] if call.failure else []
+    return "  ".join(filter(None, parts))
+
+
+def playback_blocks(run: Run, steps: Sequence[Step], summary: RunSummary) -> list[Block]:
+    by_seq = {step.call.seq: step for step in steps}
+    misses = {miss.call: miss for miss in summary.cache_misses}
+    blocks: list[Block] = [Heading(run_name(summary)), *stand_in_blocks([summary])]
+    spent = 0.0
+    for call in summary.calls:
+        rows: list[tuple[str, Inline]] = []
+        if step := by_seq.get(call.call):
+            rows += _message_rows(step.new_messages)
+            rows += _message_rows(
+                [Message("assistant", step.call.text or "", step.call.tool_calls)]
+            )
+        if miss := misses.get(call.call):
+            place = f" at {miss.where}" if miss.where else ""
+            rows.append(("cache", Span(f"miss: {miss.cause}{place}", "warning")))
+        title = [Span(call_line(call), "bad" if call.failure else "strong")]
+        if call.cost_usd is not None:
+            spent += call.cost_usd
+            title.append(Span(f"  {usd(spent)} so far", "dim"))
+        if call.conversation and summary.conversations > 1:
+            title.append(Span(f"  conversation {call.conversation}", "dim"))
+        blocks.append(Facts(_aligned(rows), title))
+    if run.end and run.end.new_messages:
+        last = _aligned(_message_rows(run.end.new_messages))
+        blocks.append(Facts(last, Span("after the last call", "strong")))
+    return [*blocks, Heading("In all", 3), run_facts(summary)]
+
+
+def _aligned(rows: list[tuple[str, Inline]]) -> list[tuple[str, Inline]]:
+    return [(name.ljust(len("assistant")), text) for name, text in rows]
+
+
+def _message_rows(messages: Sequence[Message]) -> list[tuple[str, Inline]]:
+    rows: list[tuple[str, Inline]] = []
+    for message in messages:
+        for result in message.tool_results:
+            text = excerpt(result.text, _LONGEST_TEXT // 2)
+            rows.append(("result", Span(text, "warning" if result.is_error else "dim")))
+        attached = "".join(f" [{kind}]" for kind in message.attachments)
+        if text := excerpt(message.text, _LONGEST_TEXT) + attached:
+            rows.append((message.role, text))
+        rows += [("tool call", Span(_tool_text(tool), "code")) for tool in message.tool_calls]
+    return rows
+
+
+def _tool_text(tool: ToolCall) -> str:
+    arguments = tool.arguments_text or dumps(tool.arguments).decode()
+    return excerpt(f"{tool.name} {arguments}", _LONGEST_TEXT // 2)

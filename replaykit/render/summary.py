@@ -1,0 +1,226 @@
+"""What `analyze` shows: one run in full, or many at a glance."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from msgspec.structs import asdict
+
+from replaykit.analysis.summary import Analysis, CallSummary, RunSummary, Tokens
+from replaykit.render.cache import cache_blocks, cache_headline
+from replaykit.render.document import Block, Column, Facts, Heading, Inline, Paragraph, Span, Table
+from replaykit.render.loops import loop_blocks
+from replaykit.render.spreadsheet import to_csv
+from replaykit.render.text import (
+    STAND_IN_NOTICE,
+    count,
+    duration,
+    excerpt,
+    percent,
+    plural,
+    usd,
+)
+
+_MOST_CALLS = 40
+_RUNS_IN_FULL = 3
+
+
+def analysis_blocks(analysis: Analysis, *, every_call: bool = False) -> list[Block]:
+    runs = analysis.runs
+    blocks: list[Block] = []
+    if every_call or len(runs) <= _RUNS_IN_FULL:
+        for run in runs:
+            blocks += run_blocks(run, every_call=every_call)
+    if len(runs) > 1:
+        blocks += _overview(analysis)
+    return blocks
+
+
+def run_name(run: RunSummary) -> str:
+    return run.source if run.index == 1 else f"{run.source}, run {run.index}"
+
+
+def run_blocks(run: RunSummary, *, every_call: bool = False) -> list[Block]:
+    blocks: list[Block] = [Heading(run_name(run)), *stand_in_blocks([run]), run_facts(run)]
+    if run.calls:
+        shown = run.calls if every_call else run.calls[:_MOST_CALLS]
+        blocks += [Heading("Calls", 3), _call_table(shown)]
+        if more := len(run.calls) - len(shown):
+            blocks.append(Paragraph(Span(f"{more:,} more; --calls shows them all.", "dim")))
+    return [*blocks, *cache_blocks(run), *loop_blocks(run)]
+
+
+def stand_in_blocks(runs: Sequence[RunSummary]) -> list[Block]:
+    marked = any(run.stand_in for run in runs)
+    return [Paragraph(Span(STAND_IN_NOTICE, "warning"))] if marked else []
+
+
+def run_facts(run: RunSummary) -> Facts:
+    calls = [plural(run.model_calls, "model call"), plural(run.user_turns, "user turn")]
+    calls.append(plural(run.tool_calls, "tool call"))
+    calls += [plural(run.conversations, "conversation")] * (run.conversations > 1)
+    calls += [plural(run.failed_calls, "failed call")] * bool(run.failed_calls)
+    calls += [plural(run.other_calls, "other request")] * bool(run.other_calls)
+    prefixes = plural(run.prefix_hashes, "prefix hash", "prefix hashes")
+    rows: list[tuple[str, Inline | None]] = [
+        ("Labels", ", ".join(f"{name}={value}" for name, value in run.labels.items())),
+        ("Result", _result(run)),
+        ("Model", ", ".join(run.models)),
+        ("Calls", ", ".join(calls)),
+        ("Tokens", tokens_text(run.usage)),
+        ("Cache hit", percent(run.cache_hit) + (f", {prefixes}" if run.prefix_hashes else "")),
+        ("Cost", cost_text(run.cost_usd, run.usage, run.unpriced_calls, run.unpriced_models)),
+        ("Cache", cache_headline(run)),
+        ("Model time", duration(run.model_ms) if run.model_ms is not None else None),
+    ]
+    return Facts([(name, value) for name, value in rows if value])
+
+
+def _result(run: RunSummary) -> Inline | None:
+    if run.error:
+        return Span(f"error: {excerpt(run.error)}", "warning")
+    if run.passed is None:
+        return None
+    return Span("passed", "good") if run.passed else Span("failed", "bad")
+
+
+def tokens_text(usage: Tokens) -> str:
+    if usage.input_tokens is None and usage.output_tokens is None:
+        return "not reported"
+    cache = [(usage.cache_read_tokens, "cached"), (usage.cache_write_tokens or None, "written")]
+    parts = ", ".join(f"{count(tokens)} {what}" for tokens, what in cache if tokens is not None)
+    text = f"{count(usage.input_tokens, estimated=usage.estimated)} in"
+    text += f" ({parts})" if parts else ""
+    text += f", {count(usage.output_tokens, estimated=usage.estimated)} out"
+    text += f" ({count(usage.reasoning_tokens)} reasoning)" if usage.reasoning_tokens else ""
+    return text + ("; estimated where the provider gave no count" if usage.estimated else "")
+
+
+def cost_text(cost: float | None, usage: Tokens, unpriced: int, models: Sequence[str]) -> Inline:
+    shown = [Span(_cost(cost, usage), "strong")]
+    if not unpriced:
+        return shown
+    left_out = "" if cost is None else f" leaves out {plural(unpriced, 'call')}"
+    if usage.input_tokens is None and usage.output_tokens is None:
+        cause = "no usage was reported"
+    elif models:
+        cause = f"no price for {', '.join(models[:3])}. Add one with --prices FILE"
+    else:
+        cause = "the model is not named"
+    return [*shown, Span(f"{left_out}: {cause}", "warning")]
+
+
+def _cost(cost: float | None, usage: Tokens) -> str:
+    return ("~" if usage.estimated and cost is not None else "") + usd(cost)
+
+
+def _figures(usage: Tokens, hit: float | None, cost: float | None) -> list[Inline]:
+    return [
+        count(usage.input_tokens, estimated=usage.estimated),
+        percent(hit),
+        count(usage.output_tokens, estimated=usage.estimated),
+        "–" if cost is None else _cost(cost, usage),
+    ]
+
+
+_FIGURES = [Column(title, numeric=True) for title in ("Input", "Cached", "Output", "Cost")]
+
+
+def _call_table(calls: Sequence[CallSummary]) -> Table:
+    columns = [Column("Call", numeric=True), Column("Turn", numeric=True), *_FIGURES]
+    columns += [Column("Prefix", optional=True), Column("Time", numeric=True, optional=True)]
+    rows = [
+        [
+            str(call.call),
+            count(call.turn),
+            *_figures(call.usage, call.cache_hit, call.cost_usd),
+            (call.prefix_hash or "–")[:8],
+            duration(call.latency_ms),
+            _outcome(call),
+        ]
+        for call in calls
+    ]
+    return Table([*columns, Column("Answer")], rows)
+
+
+def _outcome(call: CallSummary) -> Inline:
+    if call.failure:
+        return Span(excerpt(call.failure, 50), "bad")
+    if call.tools:
+        return Span(excerpt(", ".join(call.tools), 50), "code")
+    return Span("text" if call.model_call else "no model call", "dim")
+
+
+def _overview(analysis: Analysis) -> list[Block]:
+    runs, total = analysis.runs, analysis.total
+    names = _short_names(runs)
+    columns = [Column("Run"), Column("Calls", numeric=True), Column("Tools", True, optional=True)]
+    rows = [
+        [
+            name,
+            count(run.model_calls),
+            count(run.tool_calls),
+            *_figures(run.usage, run.cache_hit, run.cost_usd),
+            _findings(run),
+        ]
+        for name, run in zip(names, runs, strict=True)
+    ]
+    models = list(dict.fromkeys(model for run in runs for model in run.unpriced_models))
+    calls = f"{plural(total.model_calls, 'model call')}, {plural(total.tool_calls, 'tool call')}"
+    facts: list[tuple[str, Inline]] = [
+        ("Calls", calls),
+        ("Tokens", tokens_text(total.usage)),
+        ("Cache hit", percent(total.cache_hit)),
+        ("Cost", cost_text(total.cost_usd, total.usage, total.unpriced_calls, models)),
+    ]
+    blocks = [Heading(plural(len(runs), "run")), *stand_in_blocks(runs)]
+    blocks += [Table([*columns, *_FIGURES, Column("Findings")], rows), Facts(facts, "In all")]
+    if len(runs) > _RUNS_IN_FULL:
+        blocks.append(Paragraph(Span("For one in full: replaykit analyze FILE --run N", "dim")))
+    return blocks
+
+
+def _short_names(runs: Sequence[RunSummary]) -> list[str]:
+    sources = {run.source for run in runs}
+    files = {source: PurePath(source).name.removesuffix(".jsonl") for source in sources}
+    distinct = len(set(files.values())) == len(sources)
+    several = {run.source for run in runs if run.index > 1}
+    return [
+        f"run {run.index}"
+        if len(sources) == 1
+        else (files[run.source] if distinct else run.source)
+        + (f" run {run.index}" if run.source in several else "")
+        for run in runs
+    ]
+
+
+def _findings(run: RunSummary) -> Inline:
+    found = ["stand-in"] * run.stand_in + ["error"] * bool(run.error)
+    found += ["failed"] * (run.passed is False)
+    if run.loops:
+        found.append(
+            "loop" if any(loop.verdict == "stop" for loop in run.loops) else "loop warning"
+        )
+    if run.cache_misses:
+        found.append(plural(len(run.cache_misses), "cache miss", "cache misses"))
+    return Span(", ".join(found), "warning")
+
+
+def analysis_csv(analysis: Analysis) -> str:
+    """A row per run."""
+    rows = [
+        asdict(run)
+        | asdict(run.usage)
+        | {f"label_{name}": value for name, value in run.labels.items()}
+        | {"models": " ".join(run.models), "loops": len(run.loops)}
+        | {"cache_misses": len(run.cache_misses), "avoidable_usd": run.cache.avoidable_usd}
+        for run in analysis.runs
+    ]
+    labels = sorted({f"label_{name}" for run in analysis.runs for name in run.labels})
+    columns = [
+        *("source", "index", *labels, "passed", "stand_in", "models", "model_calls"),
+        *("failed_calls", "user_turns", "conversations", "tool_calls", "tool_errors"),
+        *Tokens.__struct_fields__,
+        *("cache_hit", "cost_usd", "unpriced_calls", "avoidable_usd", "prefix_hashes"),
+        *("cache_misses", "loops"),
+    ]
+    return to_csv(columns, rows)
