@@ -1,18 +1,29 @@
 """Works out which earlier call each model call continues, and what is new in it."""
 
+from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from replaykit import dialects
 from replaykit.dialects.base import Dialect
+from replaykit.dialects.fields import label, obj
 from replaykit.transcript.prompt import Prompt
 from replaykit.transcript.records import Call, Message, Run, ToolCall
 from replaykit.transcript.values import Memo, digest, strict
 
 _REPLIES_TRIED = 8  # how far back in a history a reply of this run is looked for
+_RECENT = 16  # calls whose text is searched where a history holds no reply
+_LONG_TEXT = 4096
+_TAIL = 400  # characters at the end of a growing string that the next call must repeat
+_SHORTEST_SUMMARY = 40
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+
+# How a call carries its parent's history: with the reply among its messages, without the reply,
+# stored at the provider, in one growing string, or as a summary.
+Link = Literal["reply", "extends", "stored", "string", "summary"]
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +37,16 @@ class Step:
     conversation: int = 0  # from 1, in order of first appearance
     new_messages: tuple[Message, ...] = ()  # what the agent added after the parent's reply
     continued: bool = False
+    link: Link | None = None
+    carried: int = 0  # leading messages that stand for the parent's request
+    aside: bool = False  # borrows the history for another job, such as writing a title
+
+
+class _Found(NamedTuple):
+    parent: Step
+    link: Link
+    carried: int
+    new_messages: tuple[Message, ...]
 
 
 def agent_calls(run: Run) -> list[Call]:
@@ -54,7 +75,9 @@ def _answered_by(asked: Call, fetched: Call) -> Call:
 
 def steps_of(run: Run) -> list[Step]:
     linker = _Linker()
-    return [linker.add(call) for call in agent_calls(run) if call.is_model_call]
+    steps = [linker.add(call) for call in agent_calls(run) if call.is_model_call]
+    _mark_asides(steps)
+    return steps
 
 
 def tool_call_key(call: ToolCall) -> tuple[str, bytes]:
@@ -69,7 +92,7 @@ def _content_key(messages: Iterable[Message]) -> Hashable:
         text += message.text
         parts += map(tool_call_key, message.tool_calls)
         parts += ((result.call_id, result.text) for result in message.tool_results)
-    return "".join(text.split()), *parts
+    return "".join(text.split()) if len(text) < _LONG_TEXT else hash(text.strip()), *parts
 
 
 def _link_keys(reply: Sequence[Message], before: Sequence[Message]) -> list[Hashable]:
@@ -89,6 +112,8 @@ class _Linker:
         self._by_key: dict[Hashable, list[Step]] = {}
         self._by_response_id: dict[str | None, Step] = {}
         self._by_name: dict[str | None, Step] = {}
+        self._by_stored_name: dict[str, Step] = {}
+        self._recent: deque[tuple[Step, Message]] = deque(maxlen=_RECENT)  # with the last message
         self._branches: set[Hashable] = set()
         self._parsers: dict[str, Memo[Message]] = {}
 
@@ -115,20 +140,34 @@ class _Linker:
         return self._parsers[dialect.name]
 
     def _link_by_content(self, step: Step, prompt: Prompt, parse: Memo[Message]) -> None:
-        history, new_from = prompt.messages, 0
-        step.parent = self._by_response_id.get(prompt.previous_response_id)
-        if step.parent is None:
-            step.parent, new_from = self._find_parent(history, parse)
-        new = tuple(map(parse, history[new_from:]))
-        branch = (step.parent, _content_key(new))
-        if step.parent is None or branch not in self._branches:  # asking again adds nothing
-            step.new_messages = new
-        self._branches.add(branch)
+        history = prompt.messages
+        found = self._stored(step, prompt, parse) or self._replied(history, parse)
+        if found is None and history:
+            found = self._extended(history, parse) or self._retold(step, history, parse)
+        if found:
+            step.parent, step.link, step.carried, new = found
+            branch = (step.parent, _content_key(new))
+            if branch not in self._branches:  # asking again adds nothing
+                step.new_messages = new
+            self._branches.add(branch)
+        else:
+            step.new_messages = tuple(map(parse, history))
+        ends = list(map(parse, history[:1] + history[-1:]))
         reply = Message("assistant", step.call.text or "", step.call.tool_calls)
-        for key in _link_keys([reply], list(map(parse, history[:1] + history[-1:]))):
+        for key in [*_link_keys([reply], ends), (len(history), _content_key(ends))]:
             self._by_key.setdefault(key, []).append(step)
+        if ends:
+            self._recent.appendleft((step, ends[-1]))
 
-    def _find_parent(self, history: list[Any], parse: Memo[Message]) -> tuple[Step | None, int]:
+    def _stored(self, step: Step, prompt: Prompt, parse: Memo[Message]) -> _Found | None:
+        parent = self._by_response_id.get(prompt.previous_response_id)
+        named = prompt.params.get("conversation")
+        if name := label(named, obj(named).get("id")):
+            parent = parent or self._by_stored_name.get(name)
+            self._by_stored_name[name] = step
+        return _Found(parent, "stored", 0, tuple(map(parse, prompt.messages))) if parent else None
+
+    def _replied(self, history: list[Any], parse: Memo[Message]) -> _Found | None:
         end = len(history)
         for _ in range(_REPLIES_TRIED):
             while end and parse(history[end - 1]).role != "assistant":
@@ -140,10 +179,99 @@ class _Linker:
                 break
             before = [parse(history[0]), parse(history[start - 1])] if start else []
             for key in _link_keys(list(map(parse, history[start:end])), before):
-                if candidates := self._by_key.get(key):
-                    # Equal conversations side by side must not all hang on one call.
-                    while len(candidates) > 1 and candidates[-1].continued:
-                        candidates.pop()
-                    return candidates[-1], end
+                if parent := self._take(key):
+                    return _Found(parent, "reply", start, tuple(map(parse, history[end:])))
             end = start
-        return None, 0
+        return None
+
+    def _take(self, key: Hashable) -> Step | None:
+        candidates = self._by_key.get(key)
+        # Equal conversations side by side must not all hang on one call.
+        while candidates and len(candidates) > 1 and candidates[-1].continued:
+            candidates.pop()
+        return candidates[-1] if candidates else None
+
+    def _extended(self, history: list[Any], parse: Memo[Message]) -> _Found | None:
+        """Find the call to whose request messages were added, leaving out its reply."""
+        for length in range(len(history) - 1, max(len(history) - _REPLIES_TRIED, 0), -1):
+            ends = parse(history[0]), parse(history[length - 1])
+            if parent := self._take((length, _content_key(ends))):
+                return _Found(parent, "extends", length, tuple(map(parse, history[length:])))
+        return None
+
+    def _retold(self, step: Step, history: list[Any], parse: Memo[Message]) -> _Found | None:
+        """Find the call whose reply is quoted: in a growing string, or as a summary."""
+        last = parse(history[-1])
+        for earlier, asked in self._recent:
+            if earlier.prompt is None or earlier.continued:
+                continue
+            reply = (earlier.call.text or "").strip()
+            if len(earlier.prompt.messages) == len(history):
+                added = _grown_by(asked.text, reply, last.text)
+                if added is not None:
+                    return _Found(earlier, "string", len(history), (replace(last, text=added),))
+            elif (
+                len(reply) >= _SHORTEST_SUMMARY
+                and earlier.parent
+                and earlier.parent.call.prefix_hash == step.call.prefix_hash
+                and len(history) < len(earlier.prompt.messages)
+            ):
+                for index, raw in enumerate(history[:2]):
+                    if reply in parse(raw).text:
+                        new = tuple(map(parse, history[index + 1 :]))
+                        return _Found(earlier.parent, "summary", 0, new)
+        return None
+
+
+def _grown_by(earlier: str, reply: str, later: str) -> str | None:
+    """Return what follows the reply, if `later` is `earlier` with the reply and more added."""
+    if len(later) <= len(earlier) or not earlier:
+        return None
+    tail, rest = earlier[-_TAIL:], later[max(len(earlier) - 2 * _TAIL, 0) :]
+    quoted = bool(reply) and rest.count(reply) > earlier[-2 * _TAIL :].count(reply)
+    if not quoted:
+        grown = len(earlier) >= _TAIL and later.startswith(earlier)
+        return later[len(earlier) :] if grown else None
+    # Digits aside, since a clock or a step count may be rewritten each time.
+    repeated = rest.translate(_NO_DIGITS)
+    if all(line.strip() in repeated for line in tail.translate(_NO_DIGITS).splitlines()):
+        return rest.rpartition(reply)[2]
+    return None
+
+
+def _mark_asides(steps: Sequence[Step]) -> None:
+    children: dict[Step, list[Step]] = {}
+    for step in steps:
+        if step.parent:
+            children.setdefault(step.parent, []).append(step)
+    for parent, siblings in children.items():
+        goes_on = len(siblings) > 1 and any(_head(step) == _head(parent) for step in siblings)
+        for step in siblings:
+            if step.prompt is None or parent.prompt is None:
+                continue
+            if _head(step) == _head(parent):
+                excerpt = step.link == "reply" and step.carried < len(parent.prompt.messages)
+                step.aside = excerpt and not step.continued and step is not siblings[-1]
+            elif goes_on:
+                step.aside = True
+            elif len(siblings) > 1 or not step.continued:
+                step.aside = _has_another_job(step, parent, alone=len(siblings) == 1)
+
+
+def _head(step: Step) -> tuple[str | None, str | None]:
+    return step.call.model, step.call.prefix_hash
+
+
+def _has_another_job(step: Step, parent: Step, *, alone: bool) -> bool:
+    own, other = _instructions(step), _instructions(parent)
+    if 2 * len(set(own) & set(other)) >= len(set(own) | set(other)):
+        return False
+    no_tools = step.prompt and parent.prompt and parent.prompt.tools and not step.prompt.tools
+    another_model = step.call.model != parent.call.model
+    return bool(not alone or no_tools or another_model or 2 * len(own) < len(other))
+
+
+def _instructions(step: Step) -> list[str]:
+    if step.prompt is None or step.dialect is None:
+        return []
+    return " ".join(step.dialect.message(part).text for _, part in step.prompt.system).split()

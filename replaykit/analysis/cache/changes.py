@@ -1,0 +1,210 @@
+"""Every way in which a request departs from the one that it continues."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from replaykit.analysis.cache.culprits import culprit_of, same_json
+from replaykit.analysis.cache.items import Item
+from replaykit.analysis.cache.layout import Layout, Section
+from replaykit.analysis.cache.report import Cause, Culprit
+from replaykit.pricing.cache_rules import SETTINGS
+from replaykit.transcript.jsonpath import ABSENT, Difference, JsonPath, first_difference
+from replaykit.transcript.values import dumps, identical, loads, shared_objects
+
+_COMPACTED = 0.6  # a history that shrinks to this share of itself at once was compacted
+_CUE = 40  # characters at the end of a growing string, such as "Assistant:", that may be replaced
+
+
+@dataclass(slots=True)
+class Obstacle:
+    """Something that keeps the cache from being read past `start` tokens."""
+
+    cause: Cause
+    start: int = 0
+    latest_start: int | None = None  # allowing for an unknown order of tools and system prompt
+    path: JsonPath | None = None
+    before: Any = None
+    after: Any = None
+    culprit: Culprit | None = None
+    detail: str | None = None
+
+
+def changes_between(earlier: Layout, later: Layout) -> list[Obstacle]:
+    return [
+        *_settings(earlier, later),
+        *_tools(earlier, later),
+        *_system(earlier, later),
+        *_history(earlier, later),
+    ]
+
+
+def _settings(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
+    for name in SETTINGS:
+        before, after = (own.prompt.params.get(name, ABSENT) for own in (earlier, later))
+        if found := first_difference(before, after, (name,), key_order=name != "tool_choice"):
+            cause: Cause = "key_order" if found.key_order else "params_changed"
+            head = earlier.in_tokens(earlier.head_weight)
+            yield Obstacle(cause, 0, head, found.path, found.a, found.b)
+
+
+def _tools(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
+    old, new = earlier.tools, later.tools
+    if old.keys == new.keys:
+        return
+
+    def path(section: Section, index: int) -> JsonPath:
+        return (*later.prompt.tools_path, *section.paths[index])
+
+    old_names, new_names = ([item.name for item in section.items] for section in (old, new))
+    old_places = dict(zip(old_names, range(len(old_names)), strict=True))
+    stayed = [index for index, name in enumerate(new_names) if name in old_places]
+    order = [old_places[new_names[index]] for index in stayed]
+    if order != (in_order := sorted(order)):
+        index = next(i for i, a, b in zip(stayed, order, in_order, strict=True) if a != b)
+        names = ", ".join(old_names), ", ".join(new_names)
+        moved = Obstacle("tools_reordered", 0, None, path(new, index), *names, "set_order")
+        yield _placed(moved, earlier, old, old.ends[min(index, len(old.items))])
+    if set(old_names) != set(new_names) or len(old_names) != len(new_names):
+        added = [i for i, name in enumerate(new_names) if name not in old_places]
+        index = added[0] if added else old.same_items(new)
+        where = path(new if index < len(new_names) else old, index)
+        names = ", ".join(sorted(old_names)), ", ".join(sorted(new_names))
+        changed = Obstacle("tools_changed", 0, None, where, *names)
+        yield _placed(changed, earlier, old, old.ends[min(index, len(old.items))])
+        return
+    seen: set[Cause] = set()
+    known = set(old.keys)
+    for index, place in zip(stayed, order, strict=True):
+        before, after = old.items[place], new.items[index]
+        if after.key not in known:
+            edit = _edit("tools_changed", before, after, path(new, index))
+            if edit.cause not in seen:
+                seen.add(edit.cause)
+                weight = old.ends[place] + before.weight * before.same_share(after)
+                yield _placed(edit, earlier, old, weight)
+
+
+def _system(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
+    old, new = earlier.system, later.system
+    if old.keys == new.keys:
+        return
+    index = old.same_items(new)
+    path = (new if index < len(new.items) else old).paths[index]
+    edit = _edit("system_changed", _at(old, index), _at(new, index), path)
+    if sorted(old.keys) == sorted(new.keys):
+        edit.culprit = "set_order"
+    yield _placed(edit, earlier, old, old.same_weight(new, index))
+
+
+def _history(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
+    old, new, step = earlier.messages, later.messages, later.step
+    index = earlier.same_messages(later)
+    if index == len(old.items):
+        return
+    before, after = old.items[index], _at(new, index)
+    path = later.prompt.message_path(index)
+    shorter = step.link == "reply" and step.carried < len(old.items)
+    # A dropped last message is a note that the agent attaches to each call, and no trimming.
+    if step.link == "summary" or (shorter and index < len(old.items) - 1):
+        shrunk = new.ends[step.carried] <= old.weight * _COMPACTED
+        summarised = after is not None and after.key not in old.keys
+        culprit: Culprit = "compaction" if shrunk and summarised else "trimming"
+        edit = Obstacle("history_changed", 0, None, path, _text(before), _text(after), culprit)
+        yield _placed(edit, earlier, old, old.ends[index])
+        return
+    edit = _edit("history_changed", before, after, path)
+    weight = old.same_weight(new, index)
+    if after and before.message and after.message:
+        if before.message.reasoning and not after.message.reasoning:
+            edit.culprit = "reasoning_dropped"
+        elif step.link == "string" and after.starts_with(before.message.text[:-_CUE]):
+            if later.rules.markers == "none":
+                return
+            edit.culprit, weight = "growing_string", old.ends[index]
+    yield _placed(edit, earlier, old, weight)
+
+
+def reordered_fields(earlier: Layout, later: Layout) -> Obstacle | None:
+    """Find fields in another order where most providers do not mind, as a last resort."""
+    for old, new in zip(earlier.sections, later.sections, strict=True):
+        if new is later.messages and later.step.link == "stored":
+            break
+        start = shared_objects(old.items, new.items)
+        for index in range(start, min(len(old.items), len(new.items))):
+            before, after = old.items[index].value, new.items[index].value
+            if before == after and not identical(before, after):
+                if new is later.messages:
+                    path = later.prompt.message_path(index)
+                else:
+                    path = (*later.prompt.tools_path * (new is later.tools), *new.paths[index])
+                if found := first_difference(before, after, path, key_order=True):
+                    return _placed(_explained("key_order", found), earlier, old, old.ends[index])
+    return None
+
+
+def _at(section: Section, index: int) -> Item | None:
+    return section.items[index] if index < len(section.items) else None
+
+
+def _text(item: Item | None) -> Any:
+    if item is None:
+        return ABSENT
+    return item.message.text if item.message and item.message.text else item.value
+
+
+def _placed(obstacle: Obstacle, earlier: Layout, section: Section, weight: float) -> Obstacle:
+    obstacle.start = obstacle.latest_start = earlier.in_tokens(earlier.start_of(section) + weight)
+    if section is not earlier.messages:
+        obstacle.latest_start = earlier.in_tokens(earlier.head_weight - section.weight + weight)
+    return obstacle
+
+
+def _edit(cause: Cause, before: Item | None, after: Item | None, path: JsonPath) -> Obstacle:
+    if before is None or after is None:
+        return Obstacle(cause, 0, None, path, _text(before), _text(after))
+    found = first_difference(before.plain, after.plain, key_order=False)
+    found = found or first_difference(before.plain, after.plain, key_order=True)
+    found = found or Difference((), before.plain, after.plain)
+    edit = _explained(cause, found._replace(path=(*path, *_as_sent(after.value, found))))
+    if lists := _reordered_list(before.plain, after.plain, found.path):
+        edit.before, edit.after, edit.culprit = *lists, "set_order"
+    return edit
+
+
+def _reordered_list(before: Any, after: Any, path: JsonPath) -> tuple[Any, Any] | None:
+    """Return the lists on a path that hold the same items in another order, such as an enum."""
+    for step in path:
+        if isinstance(before, list) and sorted(map(dumps, before)) == sorted(map(dumps, after)):
+            return before, after
+        try:
+            before, after = before[step], after[step]
+        except LookupError:
+            break
+    return None
+
+
+def _as_sent(value: Any, found: Difference) -> JsonPath:
+    """Lengthen a path by the blocks that `Item.plain` leaves out around a text."""
+    try:
+        for step in found.path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return found.path
+    if not isinstance(found.b, str) or isinstance(value, str):
+        return found.path
+    return (*found.path, 0, "text") if isinstance(value, list) else (*found.path, "text")
+
+
+def _explained(cause: Cause, found: Difference) -> Obstacle:
+    path, before, after = found.path, found.a, found.b
+    if found.key_order:
+        return Obstacle("key_order", 0, None, path, ", ".join(before), ", ".join(after))
+    culprit = None
+    if isinstance(before, str) and isinstance(after, str):
+        if same_json(before, after) and not identical(loads(before), loads(after)):
+            return Obstacle("key_order", 0, None, path, before, after)
+        culprit = culprit_of(before, after)
+    elif type(before) is type(after) and isinstance(before, int | float):
+        culprit = culprit_of(dumps(before).decode(), dumps(after).decode())
+    return Obstacle(cause, 0, None, path, before, after, culprit)

@@ -1,0 +1,164 @@
+"""Runs recorded prompts and times through a provider's cache rules."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from replaykit.analysis.cache.culprits import culprit_of
+from replaykit.analysis.cache.layout import Layout, Layouts, Marker
+from replaykit.analysis.cache.timing import asks_long_retention, idle_seconds, lifetime, overlaps
+from replaykit.analysis.threads import Step
+from replaykit.pricing.cache_rules import CacheRules
+from replaykit.transcript.records import Usage
+
+
+class Outcome(NamedTuple):
+    as_sent: Usage
+    stable: Usage  # had the prefix been stable and marked
+    stable_long_lived: Usage  # the same, with the provider's long lifetime
+
+
+@dataclass(slots=True)
+class _Entry:
+    """What an earlier call left in the cache."""
+
+    step: Step
+    tokens: int
+    reply_tokens: int
+    markers: list[Marker]
+    long_lived: bool
+
+
+class Simulator:
+    """Takes the calls of one run in order, starting with an empty cache.
+
+    A call is compared with the few earlier ones that can share most with it, not with all.
+    """
+
+    def __init__(self, rules: CacheRules) -> None:
+        self._rules = rules
+        self._layouts = Layouts(rules)
+        self._entries: dict[Step | None, _Entry] = {}
+        self._latest: dict[Hashable, _Entry] = {}
+
+    def send(self, step: Step, usage: Usage, *, add_markers: bool) -> Outcome | None:
+        """Return None where the request was not kept. Markers are added only if it has none."""
+        layout = self._layouts.of(step, usage.input_tokens or 0)
+        if layout is None:
+            return None
+        markers = self._markers(layout, add=add_markers)
+        kinships = list(_kinships(layout))
+        relatives = [self._entries.get(step.parent), *map(self._latest.get, kinships)]
+        entries = list({entry.step: entry for entry in relatives if entry}.values())
+        hit = Marker((0, 0, 0), 0)
+        for entry in entries:
+            if entry.tokens + entry.reply_tokens > hit.tokens:
+                hit = max(hit, self._hit(entry, layout, markers), key=lambda found: found.tokens)
+        read = self._readable(hit.tokens, layout)
+        stable = [max(read, self._stable_read(entries, layout, long)) for long in (False, True)]
+        reply = (usage.output_tokens or 0) - (usage.reasoning_tokens or 0)
+        self._entries[step] = entry = _Entry(
+            step,
+            layout.tokens,
+            reply * self._rules.caches_output,
+            [hit, *markers] if read else markers,
+            asks_long_retention(layout),
+        )
+        self._latest.update(dict.fromkeys(kinships, entry))
+        end = layout.end_marker
+        return Outcome(
+            self._billed(usage, read, markers),
+            self._billed(usage, stable[0], [end]),
+            self._billed(usage, stable[1], [end._replace(long_lived=True)]),
+        )
+
+    def _markers(self, layout: Layout, *, add: bool) -> list[Marker]:
+        if self._rules.markers == "none":
+            return []
+        markers = layout.markers
+        if add and markers in ([], [layout.end_marker]):
+            markers = [layout.head_marker, markers[0] if markers else layout.end_marker]
+        return [marker for marker in markers if marker.tokens >= self._rules.minimum]
+
+    def _alive(self, entry: _Entry, layout: Layout, *, long_lived: bool) -> bool:
+        before, after = entry.step.call, layout.step.call
+        life = lifetime(self._rules, long_lived=long_lived)
+        return not overlaps(before, after) and idle_seconds(before, after) <= life
+
+    def _hit(self, entry: _Entry, layout: Layout, markers: list[Marker]) -> Marker:
+        nothing = Marker((0, 0, 0), 0)
+        earlier = self._layouts.of(entry.step, entry.tokens)
+        if earlier is None:
+            return nothing
+        shared = earlier.shared_with(layout)
+        old, new = earlier.prompt.params, layout.prompt.params
+        same_settings = all(old.get(name) == new.get(name) for name in self._rules.settings)
+        if self._rules.markers == "none":
+            if not same_settings or not self._alive(entry, layout, long_lived=entry.long_lived):
+                return nothing
+            echoed = shared.whole and layout.step.parent is entry.step
+            return Marker(shared.place, shared.tokens + entry.reply_tokens * echoed)
+        usable = (
+            marker
+            for marker in entry.markers
+            if marker.place < shared.place
+            and (same_settings or marker.place <= earlier.head_marker.place)
+            and self._alive(entry, layout, long_lived=marker.long_lived)
+            and layout.reaches(marker, markers)
+        )
+        return max(usable, key=lambda marker: marker.tokens, default=nothing)
+
+    def _stable_read(self, entries: list[_Entry], layout: Layout, long_lived: bool) -> int:
+        step, best = layout.step, 0
+        for entry in entries:
+            if entry.tokens <= best or not self._alive(entry, layout, long_lived=long_lived):
+                continue
+            if (earlier := self._layouts.of(entry.step, entry.tokens)) is None:
+                continue
+            if entry.step is step.parent and not step.aside:
+                kept = earlier.kept_by(layout)
+                best = max(best, kept + entry.reply_tokens * (kept >= entry.tokens * 0.95))
+            elif step.parent is None and _same_but_for_noise(earlier, layout):
+                best = max(best, earlier.head_marker.tokens)
+        return self._readable(best, layout)
+
+    def _readable(self, tokens: int, layout: Layout) -> int:
+        tokens = min(tokens, layout.tokens)
+        tokens -= tokens % self._rules.block
+        return tokens if tokens >= self._rules.minimum else 0
+
+    def _billed(self, usage: Usage, read: int, markers: list[Marker]) -> Usage:
+        rules = self._rules
+        marked = [m for m in markers if rules.markers != "none" and m.tokens >= rules.minimum]
+        written = max((marker.tokens for marker in marked), default=0)
+        long_lived = max((marker.tokens for marker in marked if marker.long_lived), default=0)
+        return replace(
+            usage,
+            cache_read_tokens=read,
+            cache_write_tokens=max(written - read, 0),
+            cache_write_1h_tokens=max(long_lived - read, 0),
+        )
+
+
+def _kinships(layout: Layout) -> Iterator[Hashable]:
+    """Calls that agree in one of these are likely to share a prefix, the first most."""
+    step, head = layout.step, layout.step.call.prefix_hash
+    if step.parent:
+        yield step.parent
+    yield head, step.conversation
+    yield head, *layout.messages.keys[:1]
+    yield head
+    yield frozenset(item.name for item in layout.tools.items)
+
+
+def _same_but_for_noise(earlier: Layout, later: Layout) -> bool:
+    """Whether two system prompts differ only by a clock, an id, a counter or an order."""
+    if {item.name for item in earlier.tools.items} != {item.name for item in later.tools.items}:
+        return False
+    before, after = (
+        "\n".join(item.message.text for item in layout.system.items if item.message)
+        for layout in (earlier, later)
+    )
+    return before == after or culprit_of(before, after) is not None

@@ -1,0 +1,253 @@
+"""What recorded runs would cost on other models: the structs behind `estimate --json`."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from replaykit.analysis.billing import Charge, charges_of, total_cost
+from replaykit.analysis.cache import rules_of
+from replaykit.analysis.cache.simulation import Outcome, Simulator
+from replaykit.analysis.threads import Step, steps_of
+from replaykit.errors import ReplaykitError
+from replaykit.pricing.cache_rules import CacheRules, rules_for
+from replaykit.pricing.price_file import EXAMPLE
+from replaykit.pricing.prices import Offer, Prices
+from replaykit.transcript.records import Run, Usage
+
+DAYS_A_MONTH = 30
+
+_ALWAYS = (
+    "The model gives the recorded answers. Another model would answer differently, "
+    "at another length and in another number of calls.",
+    "Token counts are the recorded ones. Tokenizers differ, by 30% or more.",
+    "Prices are today's, for standard service, with no off-peak discount.",
+)
+_NOTES = {
+    "simulated": "Each run starts with an empty cache, and the provider never evicts early.",
+    "marked": "Cache markers were assumed after the system prompt and on the last message.",
+    "untimed": "Calls without a time ({:,}) were taken to come before the cache expires.",
+    "share": "Calls whose prompt was not kept ({:,}) keep their recorded share of cache hits.",
+    "no_share": "Calls with neither a prompt nor cache figures ({:,}) are priced with no cache.",
+    "counted": "Calls without usage ({:,}) were counted with tiktoken.",
+    "unseen": "A log without prompts may lack the system prompt and tools; the count then does.",
+    "left_out": "Calls with no token count ({:,}) are left out.",
+    "other": "Calls that are no model calls ({:,}), such as embeddings, are left out.",
+}
+
+
+class Monthly(Struct, frozen=True):
+    cost_usd: float | None
+    no_cache_usd: float | None
+    best_cache_usd: float | None
+
+
+class ModelEstimate(Struct, frozen=True):
+    """Dollars for all the runs together."""
+
+    model: str
+    provider: str | None
+    cost_usd: float | None
+    no_cache_usd: float | None
+    best_cache_usd: float | None
+    cache_hit: float | None
+    monthly: Monthly | None
+    assumptions: list[str]
+
+
+class Estimate(Struct, frozen=True, kw_only=True):
+    schema_version: int = 1
+    runs: int
+    model_calls: int
+    stand_in: bool
+    recorded_usd: float | None  # what the same calls cost as recorded, if all have a price
+    per_day: float | None
+    estimates: list[ModelEstimate]
+
+
+class _Costs(NamedTuple):
+    as_sent: float | None
+    no_cache: float | None
+    best: float | None
+    input_tokens: int
+    read_tokens: int
+    notes: Counter[str]
+
+
+class RunEstimate(NamedTuple):
+    model_calls: int
+    stand_in: bool
+    recorded_usd: float | None
+    costs: dict[str, _Costs]
+
+
+def offers_for(models: Iterable[str], prices: Prices) -> dict[str, Offer]:
+    """Look the models up, so that a wrong name is refused before any file is read."""
+    offers = {}
+    for model in models:
+        offer = prices.offer(model.strip())
+        if offer is None:
+            near = get_close_matches(model.lower(), prices.model_names(), cutoff=0.7)
+            raise ReplaykitError(
+                f"the price of {model!r} is unknown."
+                + (f" Did you mean {' or '.join(near)}?" if near else "")
+                + "\n  To name its host: --model PROVIDER/MODEL, as in groq/llama-3.3-70b-versatile"
+                + f"\n  To add a price:   --prices FILE, with {EXAMPLE}"
+            )
+        offers[model] = offer
+    if not offers:
+        raise ReplaykitError("no model to estimate for. Name one, such as claude-sonnet-4-6.")
+    return offers
+
+
+def estimate_run(run: Run, models: Sequence[str], prices: Prices) -> RunEstimate:
+    steps = steps_of(run)
+    charges = charges_of(run, steps, prices)
+    usages: dict[Step, Usage] = {}
+    notes: Counter[str] = Counter()
+    for step in steps:
+        usage = charges[step.call.seq].usage
+        if usage is None or usage.input_tokens is None:
+            notes["left_out"] += 1
+            continue
+        usages[step] = usage
+        notes["counted"] += usage.estimated
+        notes["unseen"] += usage.estimated and step.prompt is None
+        notes["untimed"] += step.prompt is not None and step.call.start_ms is None
+    notes["other"] = sum(bool(c.usage) and not c.call.dialect for c in charges.values())
+    # A request that could have carried markers is taken as it is.
+    marker_kinds = {
+        step: rules_of(step.call, prices.offer_for(step.call, run.time_of(step.call))).markers
+        for step in usages
+    }
+    outcomes: dict[CacheRules, dict[Step, Outcome]] = {}
+    costs = {}
+    for model, offer in offers_for(models, prices).items():
+        rules = _rules(offer)
+        added = {
+            step
+            for step, kind in marker_kinds.items()
+            if step.prompt and rules.markers not in ("none", kind)
+        }
+        if rules not in outcomes:
+            outcomes[rules] = _simulated(usages, rules, added)
+        own_notes = notes + Counter(marked=len(added), simulated=len(outcomes[rules]))
+        costs[model] = _costs(usages, outcomes[rules], offer, own_notes)
+    recorded = _recorded([charges[step.call.seq] for step in usages])
+    return RunEstimate(len(steps), run.stand_in, recorded, costs)
+
+
+def add_up_estimates(
+    runs: Sequence[RunEstimate],
+    models: Sequence[str],
+    prices: Prices,
+    per_day: float | None = None,
+) -> Estimate:
+    """`per_day` is how many such runs a day the monthly figures assume."""
+    estimates = []
+    for model, offer in offers_for(models, prices).items():
+        costs = [run.costs[model] for run in runs]
+        counted = [cost for cost in costs if cost.as_sent is not None]
+        totals = (
+            total_cost(cost.as_sent for cost in counted),
+            total_cost(cost.no_cache for cost in counted),
+            _whole([cost.best for cost in counted]),
+        )
+        monthly = None
+        if per_day is not None and counted:
+            factor = per_day * DAYS_A_MONTH / len(counted)
+            monthly = Monthly(*(None if total is None else total * factor for total in totals))
+        sent = sum(cost.input_tokens for cost in costs)
+        hit = sum(cost.read_tokens for cost in costs) / sent if sent else None
+        notes = sum((cost.notes for cost in costs), Counter[str]())
+        assumptions = _assumptions(_rules(offer), notes)
+        estimates.append(ModelEstimate(model, offer.provider, *totals, hit, monthly, assumptions))
+    return Estimate(
+        runs=len(runs),
+        model_calls=sum(run.model_calls for run in runs),
+        stand_in=any(run.stand_in for run in runs),
+        recorded_usd=_whole([run.recorded_usd for run in runs if run.model_calls]),
+        per_day=per_day,
+        estimates=estimates,
+    )
+
+
+def _rules(offer: Offer) -> CacheRules:
+    return rules_for(offer.provider, offer.model, offer.cache_minimum)
+
+
+def _whole(parts: Sequence[float | None]) -> float | None:
+    return None if None in parts else total_cost(parts)
+
+
+def _recorded(charges: Sequence[Charge]) -> float | None:
+    return _whole([charge.cost_usd for charge in charges])
+
+
+def _simulated(
+    usages: dict[Step, Usage], rules: CacheRules, added: set[Step]
+) -> dict[Step, Outcome]:
+    simulator = Simulator(rules)
+    outcomes = {}
+    for step, usage in usages.items():
+        # Cache figures without a marker in the request: a gateway added its own.
+        cached = bool(usage.cache_read_tokens or usage.cache_write_tokens)
+        add = step in added or (cached and rules.markers == "required")
+        if outcome := simulator.send(step, usage, add_markers=add):
+            outcomes[step] = outcome
+    return outcomes
+
+
+def _costs(
+    usages: dict[Step, Usage], outcomes: dict[Step, Outcome], offer: Offer, notes: Counter[str]
+) -> _Costs:
+    rates, rules = offer.rates, _rules(offer)
+    as_sent = []
+    for step, usage in usages.items():
+        if step in outcomes:
+            as_sent.append(outcomes[step].as_sent)
+        elif usage.cache_read_tokens is None:
+            notes["no_share"] += 1
+            as_sent.append(usage)
+        else:
+            notes["share"] += 1
+            as_sent.append(_with_recorded_share(usage, rules))
+    cost = total_cost(map(rates.cost, as_sent))
+    no_cache = total_cost(map(rates.cost_uncached, as_sent))
+    best = None
+    if cost is not None and no_cache is not None and len(outcomes) == len(usages):
+        stable = sum(rates.cost(outcome.stable) or 0 for outcome in outcomes.values())
+        longer = sum(rates.cost(outcome.stable_long_lived) or 0 for outcome in outcomes.values())
+        best = min(cost, no_cache, stable, longer)
+    sent = sum(usage.input_tokens or 0 for usage in as_sent)
+    read = sum(usage.cache_read_tokens or 0 for usage in as_sent)
+    return _Costs(cost, no_cache, best, sent, read, notes)
+
+
+def _with_recorded_share(usage: Usage, rules: CacheRules) -> Usage:
+    if rules.markers == "none":
+        return replace(usage, cache_write_tokens=None)
+    if usage.cache_write_tokens is not None:
+        return usage
+    unread = (usage.input_tokens or 0) - (usage.cache_read_tokens or 0)
+    return replace(usage, cache_write_tokens=max(unread, 0))
+
+
+def _assumptions(rules: CacheRules, notes: Counter[str]) -> list[str]:
+    stated = [*_ALWAYS, *(note.format(notes[key]) for key, note in _NOTES.items() if notes[key])]
+    if notes["share"] and rules.markers != "none":
+        stated.append(
+            "Input that such a call did not read is written, unless its log says otherwise."
+        )
+    if notes["simulated"]:
+        terms = [
+            f"prefixes from {rules.minimum:,} tokens" if rules.minimum else "any prefix",
+            f"in blocks of {rules.block}" if rules.block > 1 else "",
+            "up to a marker" if rules.markers != "none" else "",
+            f"kept for {rules.lifetime // 60} idle minutes" if rules.lifetime else "kept for good",
+        ]
+        stated.append(f"The cache follows {rules.name}: {', '.join(filter(None, terms))}.")
+    return stated

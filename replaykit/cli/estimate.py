@@ -1,0 +1,43 @@
+"""`replaykit estimate`."""
+
+from functools import partial
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from replaykit.cli import options
+
+
+def command(
+    paths: options.Paths,
+    models: Annotated[
+        list[str],
+        Option("--model", metavar="MODEL", help="A model, or PROVIDER/MODEL. Repeat for more."),
+    ],
+    per_day: Annotated[
+        float | None,
+        Option("--per-day", metavar="N", help="Also give a month's cost at N runs a day."),
+    ] = None,
+    run: options.RunChoice = None,
+    prices_file: options.PricesFile = None,
+    as_json: options.Json = False,
+    md: options.MarkdownFile = None,
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Price runs on other models, with each provider's cache counted."""
+    from replaykit.analysis.estimate import add_up_estimates, estimate_run, offers_for
+    from replaykit.cli.inputs import Inputs
+    from replaykit.cli.output import report
+    from replaykit.pricing.prices import Prices
+    from replaykit.render.estimate import estimate_blocks
+
+    if per_day is not None and not 0 < per_day <= 1e12:
+        raise BadParameter("give a number of runs above 0, such as 500", param_hint="--per-day")
+    prices = Prices.load(prices_file)
+    offers_for(models, prices)
+    inputs = Inputs(paths, run, jobs=jobs, scheduler=scheduler)
+    runs = inputs.map(partial(estimate_run, models=models, prices=prices))
+    estimate = add_up_estimates(runs, models, prices, per_day)
+    report(estimate, estimate_blocks(estimate), as_json=as_json, md=md)
+    inputs.finish()

@@ -1,0 +1,136 @@
+"""How each provider caches prompts, as data. None of it was checked against a live API."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+MINUTE, HOUR = 60, 3600
+
+
+class CacheRules(Struct, frozen=True, kw_only=True):
+    name: str
+    sources: tuple[str, ...]
+    minimum: int = 0  # tokens; a shorter prefix is not cached
+    block: int = 1  # reads are rounded down to a multiple of this
+    lifetime: int | None = None  # idle seconds; None where only memory limits it
+    long_lifetime: int | None = None  # what a request may ask for
+    # "none": any prefix is cached. "required": only up to a marker. "implicit": the last message
+    # counts as marked.
+    markers: Literal["none", "required", "implicit"] = "none"
+    lookback: int | None = None  # blocks before a marker in which an entry is found
+    system_first: bool = False  # the system prompt comes before the tools
+    caches_output: bool = False
+    omits_zero: bool = False  # usage has no cache field when nothing was read
+    ignored_system: str | None = None  # a system block that starts so is no part of the prefix
+    settings: tuple[str, ...] = ()  # request fields whose change loses the cache
+
+
+ANTHROPIC = CacheRules(
+    name="Anthropic",
+    sources=(
+        "https://github.com/anthropics/skills skills/claude-api/shared/prompt-caching.md",
+        "https://docs.litellm.ai/docs/completion/prompt_caching",
+        "https://docs.aws.amazon.com/bedrock/latest/userguide/prompt-caching.html",
+        "https://github.com/anthropics/claude-code/issues/68900",
+    ),
+    minimum=1024,
+    lifetime=5 * MINUTE,
+    long_lifetime=HOUR,
+    markers="required",
+    lookback=20,
+    ignored_system="x-anthropic-billing-header",
+    settings=("thinking", "tool_choice", "speed", "toolConfig", "additionalModelRequestFields"),
+)
+OPENAI = CacheRules(
+    name="OpenAI",
+    sources=("https://developers.openai.com/api/docs/guides/prompt-caching",),
+    minimum=1024,
+    block=128,
+    lifetime=5 * MINUTE,
+    long_lifetime=24 * HOUR,
+    settings=(
+        "prompt_cache_key",
+        "reasoning",
+        "reasoning_effort",
+        "response_format",
+        "text",
+        "verbosity",
+        "service_tier",
+    ),
+)
+OPENAI_MARKED = replace(
+    OPENAI,
+    name="OpenAI, from GPT-5.6",
+    block=1,
+    lifetime=30 * MINUTE,
+    long_lifetime=None,  # 12 hours exists, but its price is not in the table
+    markers="implicit",
+    lookback=80,
+)
+GEMINI = CacheRules(
+    name="Gemini",
+    sources=("https://ai.google.dev/gemini-api/docs/caching",),
+    minimum=4096,
+    lifetime=5 * MINUTE,  # assumed: Google states none
+    system_first=True,
+    omits_zero=True,
+    settings=("cachedContent", "toolConfig"),
+)
+NOVA = CacheRules(
+    name="Bedrock",
+    sources=("https://docs.aws.amazon.com/bedrock/latest/userguide/prompt-caching.html",),
+    minimum=1024,
+    lifetime=5 * MINUTE,
+    markers="required",
+    lookback=20,
+)
+DEEPSEEK = CacheRules(
+    name="DeepSeek",
+    sources=("https://api-docs.deepseek.com/guides/kv_cache/",),
+    minimum=64,
+    block=64,
+    lifetime=3 * HOUR,  # "hours to days"
+    system_first=True,
+    caches_output=True,
+)
+MISTRAL = CacheRules(name="Mistral", sources=("recorded usage",), block=16)
+PLAIN_PREFIX = CacheRules(
+    name="a plain prefix cache",
+    sources=(
+        "https://github.com/vllm-project/vllm docs/design/prefix_caching.md",
+        "https://github.com/ggml-org/llama.cpp tools/server/README.md",
+    ),
+    system_first=True,
+    caches_output=True,
+    settings=("cache_salt", "chat_template_kwargs"),
+)
+
+# The first pattern found in "provider model" wins. Gateways pass on the maker's rules.
+RULES: list[tuple[str, CacheRules]] = [
+    (r"claude.*(opus-5|fable-5|(sonnet|haiku)-5-5)", replace(ANTHROPIC, minimum=512)),
+    (r"claude.*(opus-4-[56]|haiku-4-5)|^aws .*opus-4-7", replace(ANTHROPIC, minimum=4096)),
+    (r"claude.*(opus-4-7|3-5-haiku|3-haiku|haiku-3)", replace(ANTHROPIC, minimum=2048)),
+    (r"claude|^anthropic ", ANTHROPIC),
+    (r"gpt-oss", PLAIN_PREFIX),
+    (r"gpt-(5-[6-9]\b|[6-9])", OPENAI_MARKED),
+    (r"gpt-|[ /]o[134]\b|^openai ", OPENAI),
+    (r"gemini-2", replace(GEMINI, minimum=2048)),
+    (r"gemini", GEMINI),
+    (r"amazon-nova", NOVA),
+    (r"^deepseek |deepseek-(chat|reasoner|flash|v4)", DEEPSEEK),
+    (r"^mistral ", MISTRAL),
+]
+
+#: Every request field that is known to cost the cache somewhere.
+SETTINGS = tuple(dict.fromkeys(name for _, rules in RULES for name in rules.settings))
+
+
+@lru_cache(maxsize=1024)
+def rules_for(provider: str | None, model: str | None, minimum: int | None = None) -> CacheRules:
+    """`minimum` is the user's own figure, which replaces the table's."""
+    name = f"{provider} {model}".lower().replace(".", "-")
+    rules = next((rules for pattern, rules in RULES if re.search(pattern, name)), PLAIN_PREFIX)
+    return rules if minimum is None else replace(rules, minimum=minimum)

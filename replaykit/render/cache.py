@@ -1,0 +1,85 @@
+"""The cache's headline and findings."""
+
+from replaykit.analysis.cache.report import Cause, Culprit, Finding
+from replaykit.analysis.summary import RunSummary
+from replaykit.render.document import Block, Facts, Heading, Inline, Paragraph, Span
+from replaykit.render.text import call_list, count, plural, usd
+from replaykit.render.words import word_spans
+
+_MOST_FINDINGS = 10
+
+_CAUSES: dict[Cause, str] = {
+    "system_changed": "The system prompt changed",
+    "tools_changed": "The tools changed",
+    "tools_reordered": "The tools came in another order",
+    "history_changed": "Earlier messages changed",
+    "key_order": "JSON keys came in another order",
+    "model_changed": "The model changed",
+    "params_changed": "A setting changed",
+    "expired": "The cache had expired",
+    "below_minimum": "The prompt was too short to be cached",
+    "no_breakpoint": "No cache marker covered the prompt",
+    "concurrent": "Calls started before the cache was written",
+    "unexplained": "Unexplained",
+}
+_CULPRITS: dict[Culprit, str] = {
+    "clock": "a timestamp",
+    "uuid": "a random id",
+    "counter": "a counter",
+    "set_order": "the same items in another order",
+    "trimming": "old messages were dropped",
+    "compaction": "the history was compacted",
+    "growing_string": "the history is one growing string",
+    "reasoning_dropped": "reasoning was removed",
+    "reformatting": "the same content, written differently",
+}
+
+
+def finding_title(finding: Finding) -> str:
+    return _CAUSES[finding.cause] + (f": {_CULPRITS[finding.culprit]}" if finding.culprit else "")
+
+
+def cache_headline(summary: RunSummary) -> Inline | None:
+    """What the cache saved, and what is still avoidable. None where neither is known."""
+    cache = summary.cache
+    parts: list[str | Span] = []
+    if cache.saved_usd is not None and cache.saved_usd < 0:
+        parts.append(Span(f"{usd(-cache.saved_usd)} lost on cache writes", "bad"))
+    elif cache.saved_usd is not None:
+        parts.append(f"{usd(cache.saved_usd)} saved by the cache")
+    if cache.avoidable_tokens:
+        amount = f"{count(cache.avoidable_tokens)} uncached tokens"
+        if cache.avoidable_usd is not None:
+            amount = f"{usd(cache.avoidable_usd)} ({amount})"
+        parts.append(Span(f"about {amount} still avoidable", "warning"))
+    elif cache.avoidable_tokens == 0:
+        parts.append("no avoidable miss found" if cache.findings else Span("no misses", "good"))
+    return [parts[0], ", ", parts[1]] if len(parts) == 2 else parts or None
+
+
+def cache_blocks(summary: RunSummary) -> list[Block]:
+    findings = summary.cache.findings
+    if not findings:
+        return []
+    blocks: list[Block] = [Heading("Cache misses", 3), *map(_finding, findings[:_MOST_FINDINGS])]
+    if (more := len(findings) - _MOST_FINDINGS) > 0:
+        blocks.append(Paragraph(Span(f"And {plural(more, 'cheaper finding')}: see --json.", "dim")))
+    return blocks
+
+
+def _finding(finding: Finding) -> Facts:
+    lost = f"{count(finding.wasted_tokens)} tokens"
+    if not finding.wasted_tokens:
+        lost = "nothing yet"
+    elif finding.wasted_usd is not None:
+        lost = f"{usd(finding.wasted_usd)}, {lost}"
+    rows: list[tuple[str, Inline]] = [("lost", f"{lost} in {call_list(finding.calls)}")]
+    if finding.where:
+        rows.append(("where", Span(finding.where, "code")))
+    if finding.changes:
+        rows.append(("change", word_spans(finding.changes)))
+    if finding.detail:
+        rows.append(("why", finding.detail))
+    rows.append(("fix", finding.fix))
+    title = Span(finding_title(finding), "warning" if finding.avoidable else "strong")
+    return Facts(rows, [title, Span(f" ({finding.cause})", "dim")])

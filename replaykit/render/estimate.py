@@ -1,0 +1,53 @@
+"""The table of `estimate`."""
+
+from collections.abc import Iterator
+
+from replaykit.analysis.estimate import DAYS_A_MONTH, Estimate, ModelEstimate, Monthly
+from replaykit.render.document import Block, Column, Facts, Heading, Inline, Paragraph, Span, Table
+from replaykit.render.text import STAND_IN_NOTICE, percent, plural, usd
+
+_COLUMNS = [
+    Column("model"),
+    Column("no cache", numeric=True),
+    Column("as recorded", numeric=True),
+    Column("best cache", numeric=True),
+]
+_LEGEND = [
+    ("no cache", "every input token at the plain price"),
+    ("as recorded", "the recorded calls, under that provider's cache rules"),
+    ("best cache", "had the prefix been stable; needs the prompts"),
+]
+
+
+def estimate_blocks(estimate: Estimate) -> Iterator[Block]:
+    calls = plural(estimate.model_calls, "model call")
+    yield Heading(f"Estimated cost of {plural(estimate.runs, 'run')} ({calls})", 1)
+    if estimate.stand_in:
+        yield Paragraph(Span(STAND_IN_NOTICE, "warning"))
+    models = estimate.estimates
+    yield Table(
+        [*_COLUMNS, Column("cache hit", numeric=True, optional=True)],
+        [[own.model, *_dollars(own), percent(own.cache_hit)] for own in models],
+    )
+    if estimate.recorded_usd is not None:
+        yield Paragraph(f"On the recorded models, these calls cost {usd(estimate.recorded_usd)}.")
+    if estimate.per_day is not None:
+        yield Heading(f"A month: {estimate.per_day:,.10g} runs a day for {DAYS_A_MONTH} days")
+        yield Table(_COLUMNS, [[own.model, *_dollars(own.monthly)] for own in models])
+    yield Facts([(name, Span(meaning, "dim")) for name, meaning in _LEGEND])
+    yield Heading("Assumptions")
+    yield Facts(list(_assumptions(models)))
+
+
+def _dollars(costs: ModelEstimate | Monthly | None) -> list[Inline]:
+    if costs is None:
+        return [usd(None)] * 3
+    return [usd(costs.no_cache_usd), Span(usd(costs.cost_usd), "strong"), usd(costs.best_cache_usd)]
+
+
+def _assumptions(models: list[ModelEstimate]) -> Iterator[tuple[str, Inline]]:
+    """What holds for every model is said once."""
+    common = [text for text in models[0].assumptions if all(text in m.assumptions for m in models)]
+    yield from (("-" if len(models) == 1 else "all", text) for text in common)
+    for own in models:
+        yield from ((own.model, text) for text in own.assumptions if text not in common)
