@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 from replaykit.dialects.fields import Json
 from replaykit.errors import LimitError, Problem, ReplaykitError
-from replaykit.formats import messages, native, reasonix, tau_bench
+from replaykit.formats import (
+    atif,
+    claude_code,
+    codex,
+    har,
+    messages,
+    native,
+    otel,
+    reasonix,
+    tau_bench,
+    vcr,
+)
 from replaykit.formats.log import Log
 from replaykit.transcript.files import InputFile, open_input
 from replaykit.transcript.reader import Report, read_transcript
@@ -25,6 +36,12 @@ FORMATS = [
     Format("reasonix", reasonix.recognises, reasonix.read),
     Format("reasonix-results", reasonix.recognises_results, reasonix.read_results),
     Format("tau-bench", tau_bench.recognises, tau_bench.read),
+    Format("claude-code", claude_code.recognises, claude_code.read),
+    Format("codex", codex.recognises, codex.read),
+    Format("atif", atif.recognises, atif.read),
+    Format("otel", otel.recognises, otel.read),
+    Format("har", har.recognises, har.read),
+    Format("vcr", vcr.recognises, vcr.read),
     Format("messages", messages.recognises, messages.read),
 ]
 
@@ -91,11 +108,13 @@ def _unknown(file: InputFile, damage: list[Problem]) -> UnknownFormatError:
 
 def without_repeats(files: Sequence[str]) -> list[str]:
     """Leave out the files of a folder whose runs its other files hold too."""
-    paths = {Path(file) for file in files}
-
-    def repeats(path: Path) -> bool:
-        if path.suffix in (".zst", ".gz"):
-            return path.with_suffix("") in paths
-        return path.name == reasonix.RESULTS_NAME and bool(reasonix.transcripts_of(path) & paths)
-
-    return [file for file in files if not repeats(Path(file))]
+    present = {Path(file) for file in files}
+    repeated: set[Path] = set()
+    for path in sorted(present):
+        if (path.suffix in (".zst", ".gz") and path.with_suffix("") in present) or (
+            path.name == reasonix.RESULTS_NAME and reasonix.transcripts_of(path) & present
+        ):
+            repeated.add(path)
+        elif path.suffix == ".json" and path not in repeated:
+            repeated |= atif.parts_of(path)
+    return [file for file in files if Path(file) not in repeated]

@@ -12,6 +12,7 @@ from replaykit.transcript.redaction import Redactor
 from replaykit.transcript.values import digest, strict
 
 UNKNOWN_DIALECT = "unknown"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _MILLISECOND = timedelta(milliseconds=1)
 

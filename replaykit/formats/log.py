@@ -3,17 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from replaykit.dialects.fields import Json, obj
 from replaykit.errors import LimitError, Problem, ReplaykitError
-from replaykit.transcript.files import InputFile, why_not_json
+from replaykit.transcript.files import InputFile, open_input, why_not_json
 from replaykit.transcript.reader import Report
 from replaykit.transcript.values import lenient_decoder, loads, too_deep
 
 _SPREAD_OVER_LINES = re.compile(r"\s*[\[{][\s\[{]*\n")
 _OPEN_FIRST_LINE = re.compile(r"\s*[\[{][^\n]*[\[{,][ \t\r]*\n(?!\{[^\n]*\}\r?\n)")
+_CASSETTE = re.compile(r"^(?:http_)?interactions:", re.MULTILINE)
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
@@ -22,42 +25,41 @@ class Log:
 
     def __init__(self, file: InputFile, report: Report) -> None:
         self.name = file.name
-        self.line: int | None = None  # of the record last handed out
         self.report = report
-        self._records = (
-            (line, record) for line, value in self._values(file) for record in _records_in(value)
-        )
-        self._peeked: list[tuple[int, Json]] = []
+        self._records = chain.from_iterable(map(_records_in, self._values(file)))
+        self._peeked: list[Json] = []
 
     def peek(self) -> Iterator[Json]:
         """Yield records that iteration will yield again."""
-        for line, record in self._records:
-            self._peeked.append((line, record))
+        for record in self._records:
+            self._peeked.append(record)
             yield record
 
     def __iter__(self) -> Iterator[Json]:
         peeked, self._peeked = self._peeked, []
-        for self.line, record in chain(peeked, self._records):  # noqa: B020
-            yield record
+        return chain(peeked, self._records)
 
     def warn(self, message: str) -> None:
-        self.report(Problem(self.name, self.line, message))
+        self.report(Problem(self.name, None, message))
 
-    def _values(self, file: InputFile) -> Iterator[tuple[int, Any]]:
+    def _values(self, file: InputFile) -> Iterator[Any]:
+        if _CASSETTE.search(file.head) and file.head.lstrip()[:1] not in "{[":
+            from replaykit.formats.safe_yaml import load_yaml
+
+            yield load_yaml(file.name, file.text())
+            return
         if _SPREAD_OVER_LINES.match(file.head) or _OPEN_FIRST_LINE.match(file.head):
             yield from self._documents(file.text())
             return
         for number, text in file.lines():
             try:
-                yield number, loads(text)
+                yield loads(text)
             except (ValueError, LimitError) as error:
                 self.report(Problem(self.name, number, f"line skipped: {_cause(text, error)}"))
 
-    def _documents(self, text: str) -> Iterator[tuple[int, Any]]:
-        line, counted, end = 1, 0, 0
+    def _documents(self, text: str) -> Iterator[Any]:
+        end = 0
         while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
-            line += text.count("\n", counted, start)
-            counted = start
             try:
                 value, end = lenient_decoder.raw_decode(text, start)
             except json.JSONDecodeError as error:
@@ -66,10 +68,16 @@ class Log:
                     f"{self.name}:{error.lineno}: {cause}. Mend the file, or save it again."
                 ) from None
             except ValueError as error:
-                raise ReplaykitError(f"{self.name}:{line}: not valid JSON ({error})") from None
+                raise ReplaykitError(f"{self.name}: not valid JSON ({error})") from None
             except RecursionError:
-                raise LimitError(f"{self.name}:{line}: {too_deep()}") from None
-            yield line, value
+                raise LimitError(f"{self.name}: {too_deep()}") from None
+            yield value
+
+
+def records_beside(path: Path) -> Iterator[Json]:
+    """Yield what can be read of a related file. Its flaws are told when it is read itself."""
+    with suppress(ReplaykitError), open_input(path) as file:
+        yield from Log(file, lambda problem: None)
 
 
 def _cause(text: bytes, error: Exception) -> str:

@@ -7,9 +7,8 @@ from pathlib import Path
 from replaykit.dialects import openai_shared
 from replaykit.dialects.base import tool_call
 from replaykit.dialects.fields import Json, amount, count, label, obj, objects, string
-from replaykit.errors import ReplaykitError
 from replaykit.formats.builder import RunBuilder, moment
-from replaykit.formats.log import Log
+from replaykit.formats.log import Log, records_beside
 from replaykit.transcript.files import open_input
 from replaykit.transcript.records import Message, Run, ToolResult, Usage, sum_known
 
@@ -104,11 +103,7 @@ def _rows(results: Json) -> dict[str, Json]:
 
 
 def _results_in(path: Path) -> dict[str, Json]:
-    try:
-        with open_input(path) as file:
-            results = obj(file.document())
-    except ReplaykitError:
-        return {}  # the transcripts stand without it
+    results: Json = next(records_beside(path), {})
     return _rows(results) if recognises_results(results) else {}
 
 

@@ -1,0 +1,53 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from replaykit.cli.options import Paths, PricesFile, RunChoice
+
+if TYPE_CHECKING:
+    from replaykit.transcript.records import Run
+
+
+class Target(StrEnum):
+    CSV = "csv"
+    PARQUET = "parquet"
+    ATIF = "atif"
+    OTLP = "otlp"
+    HAR = "har"
+    EXPANDED = "expanded"
+
+
+def command(
+    paths: Paths,
+    to: Annotated[Target, Option("--to", case_sensitive=False, help="The format to write.")],
+    out: Annotated[
+        Path,
+        Option("--out", metavar="FILE", help="Where to write; - is standard output."),
+    ],
+    run: RunChoice = None,
+    prices: PricesFile = None,
+) -> None:
+    """Write runs as a table of calls, or in another tool's format."""
+    from replaykit.api.exporting import export_runs
+    from replaykit.cli.converting import convert
+    from replaykit.pricing.prices import Prices
+
+    table = Prices.load(prices)
+    convert(
+        paths,
+        run,
+        out,
+        lambda runs: export_runs(runs, to, out, table),
+        keep=lambda each: to != Target.HAR or _has_traffic(each),
+    )
+
+
+def _has_traffic(run: "Run") -> bool:
+    from replaykit.cli.output import warn
+
+    if any(call.request for call in run.calls):
+        return True
+    warn(f"{run.source}: run {run.index} kept no HTTP traffic, which HAR needs. Try --to atif.")
+    return False

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from replaykit.cli.options import Paths, RunChoice
+
+
+def command(
+    paths: Paths,
+    out: Annotated[
+        Path, Option("--out", metavar="FILE", help="The transcript to add the runs to.")
+    ],
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the file in place of adding to it.")
+    ] = False,
+    run: RunChoice = None,
+) -> None:
+    """Turn other tools' logs into a transcript, or pack an expanded one again."""
+    from replaykit.cli.converting import convert
+    from replaykit.formats.native import refreshed
+    from replaykit.transcript.writer import write_runs
+
+    convert(
+        paths, run, out, lambda runs: write_runs(out, map(refreshed, runs), overwrite=overwrite)
+    )

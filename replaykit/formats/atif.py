@@ -1,0 +1,181 @@
+"""Harbor's Agent Trajectory Interchange Format."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from replaykit.dialects import openai_shared
+from replaykit.dialects.base import Parts, tool_call
+from replaykit.dialects.fields import Json, amount, count, label, obj, objects, string
+from replaykit.formats.builder import RunBuilder, moment
+from replaykit.formats.log import Log, records_beside
+from replaykit.transcript.records import Call, Message, Run, ToolResult, Usage
+
+_REFERENCE = re.compile(rb'"(?:continued_trajectory_ref|trajectory_path)"\s*:\s*"([^"]+)"')
+
+
+def recognises(record: Json) -> bool:
+    return string(record.get("schema_version")).upper().startswith("ATIF") or (
+        "agent" in record and any("step_id" in step for step in objects(record.get("steps")))
+    )
+
+
+def read(log: Log) -> Iterator[Run]:
+    for trajectory in filter(recognises, log):
+        reader = _Reader(log)
+        reader.add(trajectory, None)
+        yield reader.finish(trajectory)
+
+
+def parts_of(path: Path) -> set[Path]:
+    """Return the files that reading this one pulls in, if it is a trajectory."""
+    parts, waiting = {path}, [path]
+    while waiting:
+        try:
+            with waiting.pop().open("rb") as file:
+                start = file.read(4096)
+                is_atif = b'"ATIF' in start or re.match(rb'\s*\{\s*"agent"', start)
+                text = start + file.read() if is_atif else b""
+        except OSError:
+            continue
+        for name in _REFERENCE.findall(text):
+            part = _inside(path.parent, name.decode(errors="replace"))
+            if part and part not in parts:
+                parts.add(part)
+                waiting.append(part)
+    return parts - {path}
+
+
+def _inside(folder: Path, reference: str) -> Path | None:
+    """A log may not send us to a URL, or out of its own folder."""
+    relative = Path(os.path.normpath(reference))
+    path = folder / (relative.name if relative.anchor or ".." in relative.parts else relative)
+    return path if os.path.isfile(path) else None  # noqa: PTH113  (it never raises)
+
+
+class _Reader:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._run = RunBuilder()
+        self._opened = {Path(log.name)}
+        self._subagents = 0
+        self._last: dict[str | None, Call] = {}
+        self._summed = 0
+
+    def add(self, trajectory: Json | None, conversation: str | None) -> None:
+        while trajectory:
+            subagents = objects(trajectory.get("subagent_trajectories"))
+            embedded = {
+                label(each.get("trajectory_id")) or n: each for n, each in enumerate(subagents)
+            }
+            model = label(obj(trajectory.get("agent")).get("model_name"))
+            for step in objects(trajectory.get("steps")):
+                if not step.get("is_copied_context"):
+                    self._add_step(step, model, conversation)
+                    self._add_observation(step, embedded, conversation)
+            for subagent in embedded.values():
+                self._add_subagent(subagent)
+            trajectory = self._open(trajectory.get("continued_trajectory_ref"))
+
+    def _add_subagent(self, trajectory: Json | None) -> None:
+        self._subagents += 1
+        self.add(trajectory, f"subagent-{self._subagents}")
+
+    def _open(self, reference: Any) -> Json | None:
+        if not label(reference):
+            return None
+        path = _inside(Path(self._log.name).parent, reference)
+        if path in self._opened:
+            return None
+        if path:
+            self._opened.add(path)
+        found = next(filter(recognises, records_beside(path)), None) if path else None
+        if not found:
+            self._log.warn(f"its part {reference} cannot be read beside it, and is not counted")
+        return found
+
+    def _add_step(self, step: Json, model: str | None, conversation: str | None) -> None:
+        at, source = moment(step.get("timestamp")), step.get("source")
+        said = openai_shared.add_content(Parts(), step.get("message"))
+        if source != "agent":
+            message = said.message("user" if source == "user" else "system")
+            self._run.message(message, at, conversation)
+            return
+        tool_calls = tuple(
+            tool_call(each.get("tool_call_id"), each.get("function_name"), each.get("arguments"))
+            for each in objects(step.get("tool_calls"))
+        )
+        calls = count(step.get("llm_call_count"), 1) or 0
+        self._summed += calls > 1
+        if not calls:  # the agent's own code ran these tools
+            if conversation in self._last:
+                self._last[conversation].tool_calls += tool_calls
+            return
+        metrics, extra = obj(step.get("metrics")), obj(step.get("extra"))
+        self._last[conversation] = self._run.call(
+            ended=at,
+            conversation=conversation,
+            provider=label(extra.get("provider")),
+            model=label(step.get("model_name"), model),
+            usage=_usage(metrics, ""),
+            cost_usd=amount(metrics.get("cost_usd")),
+            text=said.message("assistant").text or None,
+            tool_calls=tool_calls,
+            stop_reason=label(extra.get("stop_reason")),
+        )
+
+    def _add_observation(
+        self, step: Json, embedded: dict[str | int, Json], conversation: str | None
+    ) -> None:
+        results = []
+        for result in objects(obj(step.get("observation")).get("results")):
+            for link in objects(result.get("subagent_trajectory_ref")):
+                subagent = embedded.pop(string(link.get("trajectory_id")), None)
+                self._add_subagent(subagent or self._open(link.get("trajectory_path")))
+            text = openai_shared.add_content(Parts(), result.get("content")).message("user").text
+            call_id = label(result.get("source_call_id"))
+            results.append(ToolResult(call_id, text, is_error=_failed(obj(result.get("extra")))))
+        if results and step.get("source") == "agent":
+            message = Message("tool", tool_results=tuple(results))
+            self._run.message(message, conversation=conversation)
+
+    def finish(self, trajectory: Json) -> Run:
+        if self._summed:
+            self._log.warn(f"{self._summed} steps sum up several model calls; each counts as one")
+        final, extra = obj(trajectory.get("final_metrics")), obj(trajectory.get("extra"))
+        if not any(call.usage or call.cost_usd for call in self._run.calls):
+            usage, cost = _usage(final, "total_"), amount(final.get("total_cost_usd"))
+            if usage or cost:
+                model = label(obj(trajectory.get("agent")).get("model_name"))
+                self._run.call(dialect=None, model=model, usage=usage, cost_usd=cost)
+        labels = obj(extra.get("labels")) or {"session": trajectory.get("session_id")}
+        passed = extra.get("passed")
+        return self._run.finish(labels, passed=passed if type(passed) is bool else None)
+
+
+def _failed(extra: Json) -> bool | None:
+    raw = obj(obj(extra.get("tool_result_metadata")).get("raw_tool_result"))
+    flags = (extra.get("is_error"), extra.get("tool_result_is_error"), raw.get("is_error"))
+    return next((flag for flag in flags if type(flag) is bool), None)
+
+
+def _usage(metrics: Json, prefix: str) -> Usage | None:
+    extra = obj(metrics.get("extra"))
+
+    def stated(*names: str) -> int | None:
+        return count(*(at.get(prefix + name) for at in (metrics, extra) for name in names))
+
+    usage = Usage(
+        input_tokens=stated("prompt_tokens"),
+        cache_read_tokens=stated("cached_tokens", "cache_read_input_tokens"),
+        cache_write_tokens=stated("cache_creation_input_tokens", "cache_write_input_tokens"),
+        cache_write_1h_tokens=count(
+            obj(extra.get("cache_creation")).get("ephemeral_1h_input_tokens")
+        ),
+        output_tokens=stated("completion_tokens"),
+        reasoning_tokens=stated("reasoning_output_tokens", "reasoning_tokens"),
+        estimated=extra.get("estimated") is True,
+    )
+    return None if usage == Usage() else usage

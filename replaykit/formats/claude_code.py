@@ -1,0 +1,141 @@
+"""Claude Code's session logs, and the events of `claude -p --output-format stream-json`."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from replaykit.dialects import anthropic
+from replaykit.dialects.fields import Json, array, label, obj
+from replaykit.formats.builder import RunBuilder, moment
+from replaykit.formats.log import Log, records_beside
+from replaykit.formats.messages import add_to_reply
+from replaykit.transcript.records import Call, Run
+from replaykit.transcript.values import digest, dumps
+
+_NOT_TYPED = re.compile(
+    r"\s*(?:<(?:local-command-\w+|bash-std\w+|task-notification)>|\[Request interrupted)"
+)
+
+
+def recognises(record: Json) -> bool:
+    kind = record.get("type")
+    if kind in ("user", "assistant"):
+        return isinstance(record.get("message"), dict)
+    return (
+        kind == "file-history-snapshot"
+        or (kind == "summary" and "leafUuid" in record)
+        or (kind in ("system", "queue-operation") and "sessionId" in record)
+    )
+
+
+def read(log: Log) -> Iterator[Run]:
+    session = _Session(_ids_of_parent(Path(log.name)))
+    for line in log:
+        session.add(line)
+    if session.run:
+        yield session.run.finish({"session": session.id, "agent": session.agent})
+
+
+def _ids_of_parent(path: Path) -> frozenset[str | None]:
+    """A sub-agent's file may repeat messages that its session's own file already counts."""
+    parent = Path(f"{path.absolute().parent.parent}.jsonl")
+    if path.absolute().parent.name != "subagents" or not parent.is_file():
+        return frozenset()
+    return _ids_in(parent, parent.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _ids_in(path: Path, _version: int) -> frozenset[str | None]:
+    lines = (line for line in records_beside(path) if not line.get("isSidechain"))
+    return frozenset(each for line in lines for each in _ids(line) if each)
+
+
+def _ids(line: Json) -> tuple[str | None, str | None]:
+    return label(line.get("uuid")), label(obj(line.get("message")).get("id"))
+
+
+class _Session:
+    def __init__(self, counted_elsewhere: frozenset[str | None]) -> None:
+        self.run = RunBuilder("anthropic")
+        self.id: str | None = None
+        self.agent: str | None = None  # where the whole file is one sub-agent's
+        self._counted_elsewhere = counted_elsewhere
+        self._conversations: dict[str | None, str | None] = {}  # by the uuid of each line
+        self._calls: dict[str | None, Call] = {}
+        self._seen: set[bytes] = set()
+
+    def add(self, line: Json) -> None:
+        uuid, message_id = _ids(line)
+        if uuid and uuid in self._conversations:
+            return
+        conversation = self._conversations[uuid] = self._conversation_of(line)
+        if line.get("forkedFrom") or {uuid, message_id} & self._counted_elsewhere:
+            return
+        if line.get("type") not in ("user", "assistant") or not obj(line.get("message")):
+            return
+        if not self.run:
+            self.id = label(line.get("sessionId"), line.get("session_id"))
+            self.agent = label(line.get("agentId"))
+        if line["type"] == "user":
+            self._add_user(line, conversation)
+        else:
+            self._add_assistant(line, message_id, conversation)
+
+    def _conversation_of(self, line: Json) -> str | None:
+        if not line.get("isSidechain"):
+            return label(line.get("parent_tool_use_id"))
+        parent = label(line.get("parentUuid"))
+        inherited = parent and self._conversations.get(parent)
+        return label(line.get("agentId"), inherited, line.get("uuid"), "sidechain")
+
+    def _add_user(self, line: Json, conversation: str | None) -> None:
+        message = anthropic.DIALECT.message({**line["message"], "role": "user"})
+        if message.tool_results:
+            if not self._is_new(message.tool_results) and conversation:
+                return
+        elif line.get("isMeta") or line.get("isCompactSummary") or _NOT_TYPED.match(message.text):
+            message = replace(message, role="system")
+        self.run.message(message, moment(line.get("timestamp")), conversation)
+
+    def _add_assistant(self, line: Json, message_id: str | None, conversation: str | None) -> None:
+        message, at = line["message"], moment(line.get("timestamp"))
+        if message.get("model") == "<synthetic>":  # Claude Code's own words
+            if line.get("isApiErrorMessage"):
+                said = anthropic.DIALECT.message({**message, "role": "assistant"}).text
+                self.run.call(ended=at, conversation=conversation, provider_error=said or "error")
+            return
+        call = self._calls.get(message_id) if message_id else None
+        if call is None:
+            call = self._calls[message_id] = self.run.call(
+                ended=at,
+                conversation=conversation,
+                provider="anthropic",
+                model=label(message.get("model")),
+                response_id=message_id,
+            )
+        elif call.conversation != conversation:
+            return
+        self.run.extend(call, at)
+        content = message.get("content")
+        blocks = [{"text": content}] if isinstance(content, str) else array(content)
+        blocks = [block for block in blocks if self._is_new([call.seq, block])]
+        add_to_reply(call, anthropic.DIALECT.message({"role": "assistant", "content": blocks}))
+        call.stop_reason = label(message.get("stop_reason"), call.stop_reason)
+        _take_final_usage(call, obj(message.get("usage")))
+
+    def _is_new(self, value: object) -> bool:
+        known = len(self._seen)
+        self._seen.add(digest(value))
+        return len(self._seen) > known
+
+
+def _take_final_usage(call: Call, stated: Json) -> None:
+    """Each line of a reply repeats its usage, and the early ones count only part of the output."""
+    reply = anthropic.DIALECT.reply(dumps({"usage": stated}), "application/json")
+    so_far = (call.usage and call.usage.output_tokens) or 0
+    if reply.usage and (reply.usage.output_tokens or 0) >= so_far:
+        call.usage, call.extra_usage = reply.usage, reply.extra_usage
+        call.service_tier = reply.service_tier

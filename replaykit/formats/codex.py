@@ -1,0 +1,210 @@
+"""The rollout files of the Codex CLI."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from replaykit.dialects import openai_responses
+from replaykit.dialects.fields import Json, count, label, obj, string
+from replaykit.formats.builder import RunBuilder, moment
+from replaykit.formats.codex_forks import Fork, running_total
+from replaykit.formats.log import Log
+from replaykit.formats.messages import add_to_reply
+from replaykit.transcript.records import Call, Message, Run, ToolResult, Usage
+
+_KINDS = ("session_meta", "turn_context", "response_item", "event_msg")
+_CONTEXT = re.compile(  # what Codex itself sends in the user's name
+    r"\s*(?:<(?:environment_context|user_instructions|turn_aborted|skill|subagent_notification)>"
+    r"|# AGENTS\.md instructions)"
+)
+_EXIT_CODE = re.compile(
+    r"\A(?:(?:Chunk ID|Wall time): .*\n)*(?:Exit code:|Process exited with code) (-?\d{1,10})"
+    r'|"metadata": ?\{"exit_code": ?(-?\d{1,10})[^{}]*\}\}\Z'
+)
+
+
+class _Item(NamedTuple):
+    message: Message
+    at: datetime | None
+
+    @property
+    def is_reply(self) -> bool:
+        return self.message.role == "assistant"
+
+
+def recognises(record: Json) -> bool:
+    return record.get("type") in _KINDS and isinstance(record.get("payload"), dict)
+
+
+def read(log: Log) -> Iterator[Run]:
+    rollout = _Rollout(log.name)
+    for record in log:
+        rollout.add(record)
+    yield rollout.finish()
+
+
+class _Rollout:
+    """Items wait until the token count that closes their response."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._run = RunBuilder("openai-responses")
+        self._meta: Json = {}
+        self._fork: Fork | None = None
+        self._model: str | None = None
+        self._items: list[_Item] = []
+        self._total: Json = {}
+        self._failed: dict[str | None, bool] = {}
+        self._heard_user = False
+        self._counts_lead = False  # older releases log a response's count before its items
+        self._hollow: Call | None = None  # counted, with no items so far
+        self._twin: tuple[Json, int] | None = None  # a usage record, and the items before it
+
+    def add(self, record: Json) -> None:
+        kind, payload = record.get("type"), obj(record.get("payload"))
+        at = moment(record.get("timestamp"))
+        copied = self._fork is not None and self._fork.copied(record, at)
+        if kind == "session_meta" and not self._meta:
+            self._meta, self._fork = payload, Fork(self._name, payload, at)
+        elif kind == "turn_context":
+            self._close_turn()
+            self._model = label(payload.get("model"), self._model)
+        elif kind == "response_item":
+            self._add_item(payload, at, copied=copied)
+        elif kind == "token_usage_record" and not copied:
+            self._add_usage_record(payload)
+        elif "token_count" in (kind, payload.get("type")):
+            self._add_count(record, at, copied=copied)
+        elif kind == "event_msg":
+            self._add_event(payload)
+
+    def _add_item(self, payload: Json, at: datetime | None, *, copied: bool) -> None:
+        message = openai_responses.DIALECT.message(payload)
+        if copied and message.role in ("assistant", "tool"):
+            self._items.clear()
+            return
+        if message.role == "assistant" and payload.get("type") not in ("message", "reasoning"):
+            if not message.tool_calls:
+                return  # run by the provider, or Codex's own bookkeeping
+        elif message.role == "user" and _CONTEXT.match(message.text):
+            message = replace(message, role="system")
+        elif message.role == "user" and self._has_reply():
+            self._close_turn()
+        self._items.append(_Item(message, at))
+
+    def _add_event(self, event: Json) -> None:
+        call_id = label(event.get("call_id"))
+        if type(event.get("exit_code")) is int:
+            self._failed[call_id] = event["exit_code"] != 0
+        elif type(event.get("success")) is bool:
+            self._failed[call_id] = not event["success"]
+        elif event.get("type") == "user_message":
+            self._mark_context(string(event.get("message")))
+
+    def _mark_context(self, typed: str) -> None:
+        """The event mirrors what was typed. A user item before the first prompt was Codex's own."""
+        if len(self._items) > 1 and typed and self._items[-1].message.text == typed:
+            message, at = self._items[-2]
+            if message.role == "user" and not self._heard_user:
+                self._items[-2] = _Item(replace(message, role="system"), at)
+        self._heard_user = True
+
+    def _add_count(self, record: Json, at: datetime | None, *, copied: bool) -> None:
+        total = running_total(record)
+        last = obj(obj(obj(record.get("payload")).get("info")).get("last_token_usage"))
+        if not (total or last) or (total and total == self._total):
+            return
+        stated = last or {
+            name: max(now - (count(self._total.get(name)) or 0), 0)
+            for name, value in total.items()
+            if (now := count(value)) is not None
+        }
+        self._total = total
+        if copied:
+            self._items.clear()
+        elif (usage := _usage(stated)).input_tokens or usage.output_tokens:
+            self._twin = None
+            if self._counts_lead:
+                self._close_turn()
+            self._close_response(len(self._items), usage, at)
+            if len(self._run.calls) == 1:
+                self._counts_lead = self._hollow is not None
+
+    def _add_usage_record(self, payload: Json) -> None:
+        """It doubles a token count, so it stands only where none comes."""
+        if self._twin and self._twin[0].get("response_id") != payload.get("response_id"):
+            self._close_twin()
+        if not self._total or self._has_reply():
+            self._twin = payload, len(self._items)
+
+    def _close_twin(self) -> None:
+        if self._twin:
+            (payload, length), self._twin = self._twin, None
+            self._close_response(length, _usage(obj(payload.get("usage"))), None)
+
+    def _close_turn(self) -> None:
+        """Without a count, as after an interruption, each stretch of replies was one call."""
+        self._close_twin()
+        if self._hollow and self._counts_lead:
+            self._fill(self._hollow, len(self._items))
+        elif self._has_reply():
+            items, self._items = self._items, []
+            for is_reply, group in groupby(items, lambda item: item.is_reply):
+                self._items += group
+                if is_reply:
+                    self._close_response(len(self._items), None, None)
+
+    def _has_reply(self) -> bool:
+        return any(item.is_reply for item in self._items)
+
+    def _close_response(self, length: int, usage: Usage | None, at: datetime | None) -> None:
+        """Make a call of the first `length` items."""
+        asked = list(takewhile(lambda item: not item.is_reply, self._items[:length]))
+        self._send(asked)
+        del self._items[: len(asked)]
+        call = self._hollow = self._run.call(
+            ended=at if len(asked) == length else self._items[0].at,
+            provider=label(self._meta.get("model_provider"), "openai"),
+            model=self._model,
+            usage=usage,
+        )
+        self._fill(call, length - len(asked))
+
+    def _fill(self, call: Call, length: int) -> None:
+        items = self._items[:length]
+        self._items[:length] = [item for item in items if not item.is_reply]
+        for item in items:
+            if item.is_reply:
+                add_to_reply(call, item.message)
+                self._run.extend(call, item.at)
+                self._hollow = None
+
+    def _send(self, items: list[_Item]) -> None:
+        for message, at in items:
+            results = tuple(map(self._with_outcome, message.tool_results))
+            self._run.message(replace(message, tool_results=results), at)
+
+    def _with_outcome(self, result: ToolResult) -> ToolResult:
+        failed = self._failed.pop(result.call_id, None)
+        if failed is None and (code := _EXIT_CODE.search(result.text)):
+            failed = int(code[1] or code[2]) != 0
+        return replace(result, is_error=failed)
+
+    def finish(self) -> Run:
+        self._close_turn()
+        self._send(self._items)
+        return self._run.finish({"session": self._meta.get("id")})
+
+
+def _usage(stated: Json) -> Usage:
+    return Usage(
+        input_tokens=count(stated.get("input_tokens")),
+        cache_read_tokens=count(stated.get("cached_input_tokens")),
+        cache_write_tokens=count(stated.get("cache_write_input_tokens")),
+        output_tokens=count(stated.get("output_tokens")),
+        reasoning_tokens=count(stated.get("reasoning_output_tokens")),
+    )

@@ -1,0 +1,65 @@
+"""Finds where a forked Codex rollout stops repeating its parent, whose usage is already counted."""
+
+from datetime import datetime, timedelta
+from functools import lru_cache
+from pathlib import Path
+
+from replaykit.dialects.fields import Json, count, label, obj
+from replaykit.formats.log import records_beside
+from replaykit.transcript.values import digest
+
+# Copies are stamped afresh as they are written, in one burst. No model answers as fast.
+_BURST_GAP = timedelta(seconds=1)
+
+
+def running_total(record: Json) -> Json:
+    return obj(obj(obj(record.get("payload")).get("info")).get("total_token_usage"))
+
+
+class Fork:
+    """Goes by the stated boundary, else by the parent's own counts, else by the burst."""
+
+    def __init__(self, name: str, meta: Json, started: datetime | None) -> None:
+        spawn = obj(obj(obj(meta.get("source")).get("subagent")).get("thread_spawn"))
+        parent = label(meta.get("forked_from_id"), spawn.get("parent_thread_id"))
+        self._boundary = count(meta.get("subagent_history_start_ordinal"))
+        self._parent_totals = _totals_of(parent, Path(name)) if parent else frozenset()
+        self._burst_at = started if parent else None
+        self._position = 0
+        self._matched = False
+
+    def copied(self, record: Json, at: datetime | None) -> bool:
+        """Call it for each record after the first, in order."""
+        self._position += 1
+        if self._boundary is not None:
+            return (count(record.get("ordinal")) or self._position) < self._boundary
+        if total := running_total(record):
+            if digest(total, sort_keys=True) in self._parent_totals:
+                self._matched = True
+                return True
+            self._parent_totals = frozenset()
+            if self._matched:
+                self._burst_at = None
+        in_burst = bool(self._burst_at and at and at - self._burst_at < _BURST_GAP)
+        self._burst_at = max(self._burst_at, at) if self._burst_at and at and in_burst else None
+        return in_burst
+
+
+def _totals_of(thread: str, child: Path) -> frozenset[bytes]:
+    if not thread.replace("-", "").replace("_", "").isalnum():
+        return frozenset()
+    name = f"*{thread}.jsonl*"
+    child = child.absolute()
+    found = list(child.parent.glob(name))
+    for folder in child.parents[:4]:
+        if not found and folder.name in ("sessions", "archived_sessions"):
+            found += folder.parent.glob(f"sessions/*/*/*/{name}")
+            found += folder.parent.glob(f"archived_sessions/{name}")
+    parent = next((path for path in found if path != child and path.is_file()), None)
+    return _totals_in(parent, parent.stat().st_mtime_ns) if parent else frozenset()
+
+
+@lru_cache(maxsize=4)
+def _totals_in(path: Path, _version: int) -> frozenset[bytes]:
+    totals = filter(None, map(running_total, records_beside(path)))
+    return frozenset(digest(total, sort_keys=True) for total in totals)

@@ -1,0 +1,1 @@
+"""Writes runs in other tools' formats, one module for each."""

@@ -1,0 +1,154 @@
+"""Runs as OTLP JSON with the GenAI conventions: a trace for each run."""
+
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import IO, Any
+
+from replaykit.dialects.fields import Json
+from replaykit.formats.builder import EPOCH
+from replaykit.formats.export.story import Action, Story, Turn, arguments_text, known, time_at
+from replaykit.formats.otel import LABEL_PREFIX, PROVIDERS
+from replaykit.transcript.records import Message, Run, Usage
+from replaykit.transcript.values import digest, dumps
+
+_INTERNAL, _CLIENT = 1, 3
+_STATUS_ERROR = 2
+_PROVIDER_NAMES = {ours: theirs for theirs, ours in reversed(PROVIDERS.items())}
+
+
+def write(stories: Iterable[Story], file: IO[bytes]) -> None:
+    file.write(b'{"resourceSpans":[')
+    for position, story in enumerate(stories):
+        resource = {
+            "resource": {"attributes": _attributes({"service.name": "replaykit"})},
+            "scopeSpans": [
+                {"scope": {"name": "replaykit"}, "spans": list(_spans(story, position))}
+            ],
+        }
+        file.write(b"," * bool(position) + dumps(resource))
+    file.write(b"]}\n")
+
+
+def _spans(story: Story, position: int) -> Iterator[Json]:
+    run = story.run
+    trace = digest([run.start.id, position]).hex()
+    bodies = [_root(run)]
+    for turn in story.turns:
+        if turn.call.dialect and turn.call.actor is None:
+            bodies += [_chat(run, turn), *(_tool(run, turn, action) for action in turn.actions)]
+    ids = [digest([trace, number])[:8].hex() for number in range(len(bodies))]
+    for span_id, body in zip(ids, bodies, strict=True):
+        parent = None if span_id == ids[0] else ids[0]
+        yield known(traceId=trace, spanId=span_id, parentSpanId=parent) | body
+
+
+def _root(run: Run) -> Json:
+    times = [call.end_ms or call.start_ms for call in run.calls]
+    last = max(filter(None, [*times, run.end.end_ms if run.end else None]), default=0)
+    attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "replaykit.run": run.start.id,
+        "replaykit.passed": run.passed,
+        "replaykit.stand_in": run.stand_in or None,
+        **{LABEL_PREFIX + name: value for name, value in run.labels.items()},
+    }
+    error = run.end.error if run.end else None
+    return _span("invoke_agent", _INTERNAL, run, 0, last, attributes, error)
+
+
+def _chat(run: Run, turn: Turn) -> Json:
+    call, usage = turn.call, turn.usage or Usage()
+    reply = _parts(Message("assistant", call.text or "")) + [
+        {"type": "tool_call", "id": id_, "name": asked.name}
+        | {"arguments": asked.arguments_text if asked.arguments is None else asked.arguments}
+        for asked, id_, _ in turn.actions
+    ]
+    output = {"role": "assistant", "parts": reply, "finish_reason": call.stop_reason or "unknown"}
+    # Tool results are on their own spans, under the ids that the reply gave.
+    said = [
+        {"role": message.role, "parts": parts}
+        for message in turn.new_messages
+        if message.role != "tool" and (parts := _parts(message))
+    ]
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(call.provider or "", call.provider),
+        "gen_ai.agent.name": _agent(turn),
+        "gen_ai.request.model": call.model,
+        "gen_ai.response.model": call.response_model,
+        "gen_ai.response.id": call.response_id,
+        "gen_ai.response.finish_reasons": [call.stop_reason] if call.stop_reason else None,
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
+        "gen_ai.usage.cost": turn.cost_usd,
+        "gen_ai.input.messages": dumps(said).decode() if said else None,
+        "gen_ai.output.messages": None if call.failed else dumps([output]).decode(),
+        "replaykit.cache_write_1h_tokens": usage.cache_write_1h_tokens,
+        "replaykit.estimated": usage.estimated or None,
+        "error.type": (call.error or str(call.status or "_OTHER")) if call.failed else None,
+    }
+    error = (call.provider_error or call.error or f"HTTP {call.status}") if call.failed else None
+    name = f"chat {call.model or ''}".strip()
+    return _span(name, _CLIENT, run, call.start_ms, call.end_ms, attributes, error)
+
+
+def _tool(run: Run, turn: Turn, action: Action) -> Json:
+    """The proxy does not see a tool run, so its span is an instant at the end of the reply."""
+    call, result = turn.call, action.result
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.agent.name": _agent(turn),
+        "gen_ai.tool.name": action.call.name,
+        "gen_ai.tool.call.id": action.id,
+        "gen_ai.tool.call.arguments": arguments_text(action.call),
+        "gen_ai.tool.call.result": result.text if result else None,
+    }
+    at = call.start_ms if call.end_ms is None else call.end_ms
+    error = "the tool failed" if result and result.is_error else None
+    return _span(f"execute_tool {action.call.name}", _INTERNAL, run, at, at, attributes, error)
+
+
+def _agent(turn: Turn) -> str | None:
+    return None if turn.conversation in (None, 1) else f"conversation {turn.conversation}"
+
+
+def _parts(message: Message) -> list[Json]:
+    return [{"type": "text", "content": message.text}] if message.text else []
+
+
+def _span(
+    name: str,
+    kind: int,
+    run: Run,
+    start_ms: int | None,
+    end_ms: int | None,
+    attributes: Json,
+    error: str | None,
+) -> Json:
+    start, end = (
+        max((time_at(run, ms) or EPOCH) - EPOCH, timedelta()) // timedelta(microseconds=1) * 1000
+        for ms in (start_ms, start_ms if end_ms is None else end_ms)
+    )
+    return known(
+        name=name,
+        kind=kind,
+        startTimeUnixNano=str(start),
+        endTimeUnixNano=str(end),
+        attributes=_attributes(attributes),
+        status={"code": _STATUS_ERROR, "message": error} if error else None,
+    )
+
+
+def _attributes(values: Json) -> list[Json]:
+    return [{"key": key, "value": _typed(v)} for key, v in values.items() if v is not None]
+
+
+def _typed(value: Any) -> Json:
+    if isinstance(value, list):
+        return {"arrayValue": {"values": list(map(_typed, value))}}
+    if type(value) is int:
+        return {"intValue": str(value)}
+    return {{bool: "boolValue", float: "doubleValue", str: "stringValue"}[type(value)]: value}

@@ -1,0 +1,80 @@
+"""Spans as OTLP JSON or the SDKs' console exporter write them, in one plain shape."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from replaykit.dialects.fields import Json, array, label, obj, objects, string
+from replaykit.formats.builder import EPOCH, moment
+
+_ERROR_CODES = (2, "STATUS_CODE_ERROR", "ERROR")
+
+
+class Span(NamedTuple):
+    trace: str
+    id: str
+    parent: str
+    started: datetime | None
+    ended: datetime | None
+    attributes: Json
+    error: str | None
+
+    def get(self, *names: str) -> Any:
+        """Return the first of these `gen_ai.` attributes that is there."""
+        values = (self.attributes.get(f"gen_ai.{name}") for name in names)
+        return next((value for value in values if value is not None), None)
+
+
+def spans_in(record: Json) -> Iterator[Span]:
+    if "trace_id" in (context := obj(record.get("context"))):
+        attributes = obj(record.get("attributes"))
+        yield Span(
+            string(context["trace_id"]),
+            string(context.get("span_id")),
+            string(record.get("parent_id")),
+            moment(record.get("start_time")),
+            moment(record.get("end_time")),
+            attributes,
+            _error(obj(record.get("status")), attributes),
+        )
+    for resource in objects(record.get("resourceSpans", record.get("batches"))):
+        for scope in objects(resource.get("scopeSpans")):
+            for span in objects(scope.get("spans")):
+                attributes = _members(span.get("attributes"))
+                yield Span(
+                    string(span.get("traceId")).lower(),
+                    string(span.get("spanId")).lower(),
+                    string(span.get("parentSpanId")).lower(),
+                    _time(span.get("startTimeUnixNano")),
+                    _time(span.get("endTimeUnixNano")),
+                    attributes,
+                    _error(obj(span.get("status")), attributes),
+                )
+
+
+def _error(status: Json, attributes: Json) -> str | None:
+    kind = label(attributes.get("error.type"))
+    if not kind and status.get("code", status.get("status_code")) not in _ERROR_CODES:
+        return None
+    return label(status.get("message"), status.get("description"), kind, "error")
+
+
+def _time(nanoseconds: Any) -> datetime | None:
+    try:
+        return (
+            EPOCH + timedelta(microseconds=int(nanoseconds) // 1000) if int(nanoseconds) else None
+        )
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _members(pairs: Any) -> Json:
+    return {string(pair.get("key")): _plain(obj(pair.get("value"))) for pair in objects(pairs)}
+
+
+def _plain(value: Json) -> Any:
+    if "kvlistValue" in value:
+        return _members(obj(value["kvlistValue"]).get("values"))
+    if "arrayValue" in value:
+        return [_plain(obj(item)) for item in array(obj(value["arrayValue"]).get("values"))]
+    return next(iter(value.values()), None)  # a 64-bit integer stays text, as some emit counts

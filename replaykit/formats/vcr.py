@@ -1,0 +1,91 @@
+"""VCR cassettes: vcrpy's in YAML or JSON, and the like from Ruby's VCR, Betamax and go-vcr."""
+
+import base64
+from collections.abc import Iterator
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from replaykit.dialects.fields import Json, count, label, obj, objects, string
+from replaykit.errors import ReplaykitError
+from replaykit.formats.builder import moment
+from replaykit.formats.log import Log
+from replaykit.formats.wire import Exchange, header_table, run_of
+from replaykit.transcript.records import Run
+from replaykit.transcript.values import dumps
+
+
+def recognises(record: Json) -> bool:
+    return any({"request", "response"} <= each.keys() for each in _interactions(record))
+
+
+def _interactions(cassette: Json) -> list[Json]:
+    return objects(cassette.get("interactions", cassette.get("http_interactions")))
+
+
+def read(log: Log) -> Iterator[Run]:
+    for cassette in filter(recognises, log):
+        exchanges = []
+        for number, interaction in enumerate(_interactions(cassette), 1):
+            try:
+                exchanges.append(_exchange(interaction))
+            except (TypeError, ValueError) as error:
+                raise ReplaykitError(
+                    f"{log.name}: a body of interaction {number} cannot be decoded ({error})."
+                    " Record the cassette again."
+                ) from None
+        yield run_of(exchanges, log)
+
+
+def _exchange(interaction: Json) -> Exchange:
+    request, response = obj(interaction.get("request")), obj(interaction.get("response"))
+    headers = _headers(response)
+    status = (response.get(name) for name in ("status_code", "code", "status"))
+    return Exchange(
+        string(request.get("method")).upper() or "POST",
+        label(request.get("uri"), request.get("url")) or "",
+        _headers(request),
+        _body(request),
+        count(obj(response.get("status")).get("code"), *status),
+        headers,
+        _body(response),
+        _date(headers.get("date")),
+    )
+
+
+def _headers(message: Json) -> dict[str, str]:
+    def text(value: Any) -> str:
+        value = value[0] if isinstance(value, list) and value else value
+        return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+    return header_table(
+        (text(name), text(value)) for name, value in obj(message.get("headers")).items()
+    )
+
+
+def _body(message: Json) -> bytes:
+    if message.get("parsed_body") is not None:  # pydantic-ai's serializer
+        return dumps(message["parsed_body"])
+    return _bytes(message.get("body", message.get("content")))
+
+
+def _bytes(body: Any) -> bytes:
+    if isinstance(body, dict):
+        if body.get("base64_string"):
+            return base64.b64decode(body["base64_string"])
+        if "string" in body:
+            return _bytes(body["string"])
+        if isinstance(state := body.get("state"), list):  # a pickled BytesIO
+            return _bytes(state[:1])
+        return dumps(body)  # aiohttp's `json=`
+    if isinstance(body, list):
+        return b"".join(map(_bytes, body))
+    return body if isinstance(body, bytes) else string(body).encode(errors="replace")
+
+
+def _date(header: str | None) -> datetime | None:
+    """Cassettes keep no times. The server's Date is right to about a second."""
+    try:
+        return moment(parsedate_to_datetime(header or "").isoformat())
+    except (ValueError, OverflowError):
+        return None

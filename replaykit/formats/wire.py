@@ -1,0 +1,135 @@
+"""Turns captured HTTP traffic into a run that replays, as if the proxy had recorded it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from replaykit import dialects
+from replaykit.dialects.hosts import model_in_path, provider_of
+from replaykit.errors import ReplaykitError
+from replaykit.formats.builder import RunBuilder
+from replaykit.formats.log import Log
+from replaykit.transcript.bodies import store_response
+from replaykit.transcript.capture import RequestCapture
+from replaykit.transcript.compression import Decoder
+from replaykit.transcript.files import GZIP_MAGIC, ZSTD_MAGIC
+from replaykit.transcript.records import Run
+
+_BILLED_PATHS = ("/embeddings", "/completions", "/moderations", "/rerank", "/images/generations")
+
+
+class Exchange(NamedTuple):
+    """Header names are in lower case. Bodies may or may not be compressed still."""
+
+    method: str
+    url: str
+    request_headers: dict[str, str]
+    request_body: bytes
+    status: int | None
+    response_headers: dict[str, str]
+    response_body: bytes
+    started: datetime | None = None
+    ended: datetime | None = None
+    wait_ms: int | None = None  # until the first byte
+
+
+def header_table(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return {name.lower(): value for name, value in pairs}
+
+
+def run_of(exchanges: Sequence[Exchange], log: Log, labels: Mapping[str, Any] = {}) -> Run:
+    kept = _to_model_apis(exchanges)
+    if not kept:
+        raise ReplaykitError(
+            f"{log.name}: none of its {len(exchanges)} requests goes to a model's API."
+            " Capture the agent's own traffic, or use `replaykit record`."
+        )
+    if others := len(exchanges) - len(kept):
+        log.warn(f"left out {others} of {len(exchanges)} requests, which go to no model's API")
+    run = RunBuilder()
+    for exchange in kept:  # first, since an early body may hold a key that a later header shows
+        run.redactor.learn_request(exchange.url, exchange.request_headers)
+    capture = RequestCapture(run.redactor)
+    for exchange in kept:
+        _add(run, capture, exchange)
+    run.calls = [dialects.summarize(call) for call in run.calls]
+    if bare := sum(each.status == 200 and not each.response_body for each in kept):
+        log.warn(f"{bare} responses were saved without their bodies. Export again, with content.")
+    return run.finish(labels)
+
+
+def _add(run: RunBuilder, capture: RequestCapture, exchange: Exchange) -> None:
+    sent = _plain(exchange.request_body, exchange.request_headers)
+    body = run.redactor.data(_plain(exchange.response_body, exchange.response_headers))
+    headers = run.redactor.response_headers(exchange.response_headers)
+    if body and "content-type" not in headers:  # some recorders filter out every header
+        is_stream = body.lstrip().startswith((b"data:", b"event:"))
+        headers["content-type"] = "text/event-stream" if is_stream else "application/json"
+    run.call(
+        started=exchange.started,
+        ended=exchange.ended,
+        first_byte_ms=exchange.wait_ms,
+        status=exchange.status,
+        error=None if exchange.status else "connect",
+        request=capture(exchange.method, exchange.url, exchange.request_headers, sent),
+        response=store_response(headers, body) if exchange.status else None,
+    )
+
+
+def _plain(body: bytes, headers: Mapping[str, str]) -> bytes:
+    """Recorders keep Content-Encoding on bodies that they have decoded, and also the reverse."""
+    encoding = headers.get("content-encoding", "").strip().lower()
+    if body.startswith(GZIP_MAGIC):
+        encoding = "gzip"
+    elif body.startswith(ZSTD_MAGIC):
+        encoding = "zstd"
+    elif encoding not in ("br", "deflate") or _is_text(body):
+        return body
+    try:
+        return Decoder(encoding)(body)
+    except ValueError:
+        return body
+
+
+def _is_text(body: bytes) -> bool:
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _to_model_apis(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """Keep model calls and the rest of their APIs. Other traffic may hold logins and tokens."""
+    apis = [_api(exchange.url) for exchange in exchanges]
+    wanted = {
+        api for api, exchange in zip(apis, exchanges, strict=True) if api and _is_billed(exchange)
+    }
+    return [exchange for api, exchange in zip(apis, exchanges, strict=True) if api in wanted]
+
+
+def _is_billed(exchange: Exchange) -> bool:
+    if dialects.find(exchange.method, exchange.url):
+        return True
+    parts = urlsplit(exchange.url)
+    return exchange.method == "POST" and (
+        parts.path.endswith(_BILLED_PATHS)
+        or model_in_path(parts.path) is not None
+        or (b'"model"' in exchange.request_body and _is_provider(parts.hostname or ""))
+    )
+
+
+def _is_provider(host: str) -> bool:
+    return provider_of(host, "") != host
+
+
+def _api(url: str) -> tuple[str, str] | None:
+    """A provider's whole host is its API; on another host, one top-level folder is."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return None
+    if not parts.hostname:
+        return None
+    return parts.netloc, "" if _is_provider(parts.hostname) else parts.path[1:].partition("/")[0]

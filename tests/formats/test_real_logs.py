@@ -1,0 +1,51 @@
+"""Logs that others made, against the totals that their own tools give."""
+
+import json
+
+import pytest
+
+from replaykit.analysis.billing import total_usage
+from replaykit.analysis.threads import steps_of
+from replaykit.analysis.tool_uses import tool_uses
+from tests.formats.logs import read
+
+
+def test_each_foreign_sample_gives_its_totals(shared_data):
+    samples = json.loads((shared_data / "foreign" / "expected.json").read_text("utf-8"))
+    for name, wanted in samples.items():
+        [run] = read(shared_data / "foreign" / name)
+
+        usage = total_usage(call.usage for call in run.calls)
+        assert wanted == {
+            "source": wanted["source"],
+            "calls": len(steps_of(run)),
+            "tool_calls": [tool.name for call in run.calls for tool in call.tool_calls],
+            **{key: getattr(usage, key) for key in wanted if key.endswith("_tokens")},
+        }, name
+
+
+@pytest.mark.parametrize(
+    ("arm", "counts", "cost"),
+    [
+        ("baseline", (24, 171, 183_877, 48_640, 13_141), 0.023813061),
+        ("reasonix", (24, 166, 209_741, 189_568, 22_049), 0.014241573),
+    ],
+)
+def test_reasonix_gives_its_published_report(shared_data, arm, counts, cost):
+    runs = [read(path)[-1] for path in (shared_data / "reasonix").glob(f"*.{arm}.*")]
+
+    calls = [step.call for run in runs for step in steps_of(run)]
+    usage = total_usage(call.usage for call in calls)
+    tokens = usage.input_tokens, usage.cache_read_tokens, usage.output_tokens
+    assert (sum(run.passed for run in runs), len(calls), *tokens) == counts
+    assert sum(call.cost_usd for call in calls) == pytest.approx(cost, abs=1e-9)
+
+
+def test_tau_bench_gives_its_counts(shared_data):
+    runs = read(shared_data / "tau-bench" / "gpt-4o-airline.even-tasks.json")
+
+    uses = [use for run in runs for use in tool_uses(run, steps_of(run))]
+    said = [m for run in runs for part in (*run.calls, run.end) for m in part.new_messages]
+    assert (len(runs), sum(run.passed for run in runs)) == (100, 49)
+    assert (sum(len(run.calls) for run in runs), len(uses)) == (1163, 577)
+    assert (sum(m.role == "user" for m in said), sum(use.failed for use in uses)) == (686, 21)
