@@ -1,0 +1,89 @@
+import random
+
+from msgspec.structs import replace
+
+from replaykit.analysis.diff.content import UNMASKED
+from replaykit.analysis.diff.outline import outline
+from replaykit.analysis.diff.report import NamedDiff
+from replaykit.analysis.diff.runs import diff_runs, roll_up
+from replaykit.pricing.prices import Prices
+from replaykit.render.diff import diff_blocks, folder_blocks
+from replaykit.render.markdown import to_markdown
+from replaykit.render.outline import outline_text
+from replaykit.render.text import STAND_IN_NOTICE
+from replaykit.transcript.records import STAND_IN
+from tests.analysis.diff.agents import ASK, LOOKUP, SCRIPT, agent, conversation, interleaved
+
+GITHUB_COMMENT = 65_536
+
+
+def markdown(a, b):
+    return to_markdown(diff_blocks(diff_runs(a, b, Prices.load())))
+
+
+def text(run):
+    return outline_text(outline(run, UNMASKED))
+
+
+def test_long_runs_and_large_folders_fit_in_a_pull_request_comment():
+    def run(sign):
+        noise = " ".join(f"{sign * 190} {'<&>' * 8} is the same" for _ in range(8))
+        return agent(ASK, *(("lookup", {"n": n, "q": noise}, noise) for n in range(60)))
+
+    diff = diff_runs(run("<"), run(">"), Prices.load())
+    folders = roll_up(("a", "b"), [NamedDiff(f"{n}.jsonl", diff) for n in range(100)], [], [])
+
+    for blocks in (diff_blocks(diff), folder_blocks(folders)):
+        page = to_markdown(blocks)
+        assert 10_000 < len(page) < GITHUB_COMMENT and "--json has" in page
+
+
+def test_a_reply_never_becomes_markup_or_a_mention():
+    page = markdown(agent(ASK, "fine"), agent(ASK, "<img src=x> | @team \x1b[2J"))
+
+    assert "&lt;img" in page
+    assert not any(raw in page for raw in ("<img", "@team", "\x1b"))
+
+
+def test_the_stand_in_is_named_in_both_forms():
+    scripted = agent(*SCRIPT)
+    scripted.calls = [replace(call, provider=STAND_IN) for call in scripted.calls]
+
+    assert f"B: {STAND_IN_NOTICE}" in markdown(agent(*SCRIPT), scripted)
+    assert STAND_IN_NOTICE in text(scripted)
+
+
+def test_an_unknown_cost_gives_no_change_in_cost():
+    page = markdown(agent(*SCRIPT), agent(*SCRIPT, model="unlisted-model"))
+
+    assert "| unknown |  |" in next(line for line in page.splitlines() if "Cost" in line)
+
+
+def test_the_text_form_holds_what_was_said_and_no_ids():
+    assert text(agent(ASK, LOOKUP, "Open.", tools=[], temperature=0)) == (
+        "run\n"
+        "conversation\n"
+        "  model: gpt-4o-mini\n"
+        "  parameter temperature: 0\n"
+        "  system: Be brief.\n"
+        "  input: Cancel order A17.\n"
+        '  call lookup: {"order": "A17"}\n'
+        "  result: status: open\n"
+        "  reply: Open.\n"
+        "end\n"
+        "  exit code: 0\n"
+    )
+
+
+def test_the_text_form_ignores_the_order_of_arrival():
+    def run(seed):
+        talks = [conversation(f"> Task {n % 5}", LOOKUP, f"Done {n}") for n in range(10)]
+        return interleaved(talks, random.Random(seed))
+
+    assert text(run(1)) == text(run(2))
+
+
+def test_a_timestamp_on_every_call_changes_one_line_of_the_text_form():
+    old, new = (text(agent(*SCRIPT, system=f"Now: {hour}:00:{{:02}}".format)) for hour in (10, 11))
+
+    assert set(new.splitlines()) - set(old.splitlines()) == {"  system: Now: 11:00:01"}

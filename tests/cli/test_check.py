@@ -1,0 +1,85 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from replaykit.transcript.writer import write_runs
+from tests.analysis.diff.agents import ASK, DONE, SCRIPT, agent
+from tests.support import cli
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def verdicts(*arguments):
+    result = cli("check", *arguments, "--json")
+    broken = [
+        (entry["source"].replace("\\", "/"), check["name"], check["status"])
+        for entry in json.loads(result.stdout)["results"]
+        for check in entry["checks"]
+        if check["status"] != "passed"
+    ]
+    return result.returncode, broken
+
+
+def test_a_broken_budget_is_in_every_report(tmp_path):
+    write_runs("run.jsonl", [agent(ASK, ("<b>\x00\uffff", {}, ""), DONE, model="unlisted")])
+    budgets = ["--max-calls", 1, "--max-cost", 1, "--max-tokens", 999, "--valid-arguments"]
+
+    result = cli("check", "run.jsonl", *budgets, "--md", "check.md", "--junit", "check.xml")
+
+    assert result.returncode == 1
+    assert "FAILED: 2 (allowed: at most 1)" in result.stdout
+    assert "CANNOT JUDGE: no price for unlisted" in result.stdout
+    assert "max-calls: <b>FAILED</b>" in (tmp_path / "check.md").read_text("utf-8")
+    root = ElementTree.parse(tmp_path / "check.xml").getroot()
+    assert [root.get(total) for total in ("tests", "failures", "errors")] == ["5", "2", "1"]
+
+
+def test_a_damaged_line_fails_without_any_budget(tmp_path):
+    write_runs("run.jsonl", [agent(*SCRIPT)])
+    with (tmp_path / "run.jsonl").open("a") as file:
+        file.write('{"type":"call","run":\n')
+
+    result = cli("check", "run.jsonl")
+
+    assert result.returncode == 1 and "run.jsonl:6" in result.stdout
+
+
+def test_budgets_come_from_pyproject_and_flags_win(tmp_path):
+    write_runs("run.jsonl", [agent(*SCRIPT)])
+    (tmp_path / "pyproject.toml").write_text("[tool.replaykit.check]\nmax-calls = 2\n")
+
+    assert verdicts("run.jsonl") == (1, [("run.jsonl", "max-calls", "failed")])
+    assert verdicts("run.jsonl", "--max-calls", 3) == (0, [])
+
+
+def test_folders_pair_by_name_and_neither_side_may_lack_a_file(tmp_path):
+    for name in ("old/same", "old/deep/short", "old/gone", "new/same", "new/added"):
+        write_runs(f"{name}.jsonl", [agent(*SCRIPT)])
+    write_runs("new/deep/short.jsonl", [agent(ASK, DONE)])
+    (tmp_path / "old/settings.json").write_text('{"theme": "dark"}')
+
+    assert verdicts("new", "--against", "old", "--tolerance", "tool-calls=2") == (
+        1,
+        [
+            ("new/added.jsonl", "baseline", "unknown"),
+            ("new/deep/short.jsonl", "baseline-calls", "failed"),
+            ("old/gone.jsonl", "baseline", "failed"),
+        ],
+    )
+    assert verdicts("new/same.jsonl", "--against", "old") == (0, [])
+
+
+def test_an_unreadable_path_exits_2_and_is_in_the_report():
+    write_runs("run.jsonl", [agent(*SCRIPT)])
+
+    assert verdicts("run.jsonl", "absent.jsonl") == (2, [("absent.jsonl", "intact", "failed")])
+
+
+def test_a_folder_without_transcripts_does_not_pass(tmp_path):
+    (tmp_path / "settings.json").write_text('{"theme": "dark"}')
+
+    assert verdicts(".") == (2, [(".", "intact", "failed")])
