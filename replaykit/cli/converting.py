@@ -23,7 +23,7 @@ def convert(
     if any(path != "-" and Path(path).resolve() == target and out.is_file() for path in paths):
         raise ReplaykitError(f"{out} is being read. Choose another --out.")
     inputs = Inputs(paths, choice)
-    inputs.files = [file for file in inputs.files if file == "-" or Path(file).resolve() != target]
+    inputs.files = [f for f in inputs.files if f.named or Path(f.path).resolve() != target]
     runs = filter(keep, inputs.runs())
     first = next(runs, None)
     if first is None:

@@ -111,9 +111,9 @@ def without_repeats(files: Sequence[str]) -> list[str]:
     present = {Path(file) for file in files}
     repeated: set[Path] = set()
     for path in sorted(present):
-        if (path.suffix in (".zst", ".gz") and path.with_suffix("") in present) or (
-            path.name == reasonix.RESULTS_NAME and reasonix.transcripts_of(path) & present
-        ):
+        is_twin = path.suffix in (".zst", ".gz") and path.with_suffix("") in present
+        sums_up = path.name == reasonix.RESULTS_NAME and reasonix.transcripts_of(path) & present
+        if is_twin or sums_up:
             repeated.add(path)
         elif path.suffix == ".json" and path not in repeated:
             repeated |= atif.parts_of(path)

@@ -14,8 +14,10 @@ from replaykit.transcript.files import InputFile, open_input, why_not_json
 from replaykit.transcript.reader import Report
 from replaykit.transcript.values import lenient_decoder, loads, too_deep
 
-_SPREAD_OVER_LINES = re.compile(r"\s*[\[{][\s\[{]*\n")
-_OPEN_FIRST_LINE = re.compile(r"\s*[\[{][^\n]*[\[{,][ \t\r]*\n(?!\{[^\n]*\}\r?\n)")
+# A first line that is only cut short is followed by another record, at the margin.
+_SPREAD_OVER_LINES = re.compile(
+    r'\s*+(?:[\[{][ \t\r\[{]*+\n|\[[^\n]*[\[{,]\s*\n|\{[^\n]*[\[{,][ \t\r]*\n[ \t"])'
+)
 _CASSETTE = re.compile(r"^(?:http_)?interactions:", re.MULTILINE)
 _GAP = re.compile(r"[\s\ufeff]*")
 
@@ -48,7 +50,7 @@ class Log:
 
             yield load_yaml(file.name, file.text())
             return
-        if _SPREAD_OVER_LINES.match(file.head) or _OPEN_FIRST_LINE.match(file.head):
+        if _SPREAD_OVER_LINES.match(file.head):
             yield from self._documents(file.text())
             return
         for number, text in file.lines():

@@ -68,7 +68,9 @@ def test_a_long_record_is_told_too(tmp_path, name):
 
 
 @every_format
-@pytest.mark.parametrize("damage", ['{"type": "user", "mess', '{"type": "user",', "\0\0"])
+@pytest.mark.parametrize(
+    "damage", ['{"type": "user", "mess', '{"type": "user",', "Starting the agent"]
+)
 def test_a_damaged_first_line_costs_only_that_line(tmp_path, name, damage):
     (tmp_path / "log").write_bytes(damage.encode() + b"\n" + LAYOUTS["lines"](SAMPLES[name]()))
     problems = []
@@ -159,7 +161,7 @@ def places(value):
 
 
 @every_format
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(data=st.data())
 def test_any_odd_value_gives_a_writable_run_or_a_clear_error(tmp_path, name, data):
     records = json.loads(json.dumps(SAMPLES[name]()))

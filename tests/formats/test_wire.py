@@ -9,7 +9,7 @@ import zlib
 import brotli
 import pytest
 
-from replaykit.errors import LimitError, ReplaykitError
+from replaykit.errors import ReplaykitError
 from replaykit.formats import read_runs
 from replaykit.transcript.compression import zstd
 from replaykit.transcript.writer import encode_run
@@ -76,7 +76,10 @@ def test_entries_are_sorted_and_keep_their_times(tmp_path):
 
 
 def test_cumulative_gemini_counts_are_not_added_up(tmp_path):
-    chunks = [{"usageMetadata": {"candidatesTokenCount": count}} for count in (5, 12, 20)]
+    chunks = [
+        {"usageMetadata": {"promptTokenCount": 3, "candidatesTokenCount": count}}
+        for count in (5, 12, 20)
+    ]
     url = "https://generativelanguage.googleapis.com/v1beta/models/gemini:streamGenerateContent"
     entry = har_entry(0, "{}", json.dumps(chunks), url)
 
@@ -138,5 +141,5 @@ interactions:
 def test_yaml_past_the_limits_is_refused(tmp_path, text):
     (tmp_path / "c.yaml").write_text(text)
 
-    with pytest.raises(LimitError, match=r"c\.yaml"):
+    with pytest.raises(ReplaykitError, match=r"c\.yaml.*(nest|aliases)"):
         read(tmp_path / "c.yaml")
