@@ -125,7 +125,15 @@ def _distinct_arguments(uses: Sequence[ToolUse]) -> int:
 def forced_wrap_up(steps: Sequence[Step]) -> WrapUp | None:
     """Say how the agent, and not the model, ended the last conversation that used tools."""
     at_work = {step.conversation for step in steps if step.call.tool_calls}
-    last = next((step for step in reversed(steps) if step.conversation in at_work), None)
+    continued = {step.parent for step in steps if not step.aside}
+
+    def is_side_job(step: Step) -> bool:
+        """A wrap-up under another system prompt looks like one too, but ends unfinished work."""
+        parent = step.parent
+        return step.aside and (parent in continued or not (parent and parent.call.tool_calls))
+
+    own = (step for step in reversed(steps) if not is_side_job(step))
+    last = next((step for step in own if step.conversation in at_work), None)
     if last is None or last.parent is None:
         return None
     if last.parent.call.tool_calls:

@@ -106,6 +106,8 @@ def _episodes(
         uses_of.setdefault(use.step, []).append(use)
     conversations: dict[int, _Conversation] = {}
     for step in steps:
+        if step.aside and step not in uses_of:
+            continue
         if step.conversation not in conversations:
             conversations[step.conversation] = _Conversation(settings)
         conversation, seq = conversations[step.conversation], step.call.seq

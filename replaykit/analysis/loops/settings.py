@@ -1,9 +1,7 @@
 """A detector's thresholds and tool classes, from a preset, a file or keywords."""
 
-import json
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -111,18 +109,9 @@ def _preset(name: str) -> DetectorSettings:
 
 
 def _from_file(name: str) -> DetectorSettings:
-    from replaykit.transcript.files import open_input  # a live default detector reads no file
+    from replaykit.transcript.config import read_config  # the default detector reads no file
 
-    with open_input(name) as file:
-        text = file.text()
-    is_json = text.lstrip().startswith("{")
-    try:
-        changes = json.loads(text) if is_json else tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ReplaykitError(
-            f"{name}: not valid {'JSON' if is_json else 'TOML'}: {error}. "
-            "docs/loops.md shows a settings file."
-        ) from None
+    changes = read_config(name)
     base = str(changes.get("base", DEFAULT)).lower()
     if base not in preset_names():
         raise ReplaykitError(f"{name}: base: no preset {base!r}. Use one of: {_known_presets()}.")

@@ -127,6 +127,16 @@ def test_a_forced_wrap_up_is_named(ending, reason):
     assert summary(run).activity.forced_wrap_up == reason
 
 
+def test_a_call_that_writes_a_title_afterwards_is_no_wrap_up():
+    pairs = exchanges([LOOKUP] * 2)
+    history = pairs[-1][0]["messages"]
+    title = {"model": "gpt-4.1-nano", "messages": [*history, {"role": "user", "content": "Title?"}]}
+
+    run = make_run([*pairs, (title, chat_response("An order"))])
+
+    assert summary(run).activity.forced_wrap_up is None
+
+
 def test_ending_on_a_finishing_tool_is_not_forced():
     run = make_run(exchanges([LOOKUP, ("submit", {}, "")], answer=False))
 

@@ -50,7 +50,7 @@ def test_a_tool_can_be_given_a_class():
         ("format = 2", "format: this replaykit reads format 1"),
         ("window = 4", "scattered_repeat: 6 calls never fit in a window of 4"),
         ("gate = \n", "not valid TOML: Invalid value (at line 1"),
-        ('{"gate": }', "not valid JSON: Expecting value: line 1"),
+        ('{"gate": }', "not valid JSON"),
     ],
 )
 def test_a_mistake_is_named_with_its_file_and_field(tmp_path, content, message):
@@ -59,7 +59,8 @@ def test_a_mistake_is_named_with_its_file_and_field(tmp_path, content, message):
     with pytest.raises(ReplaykitError) as error:
         load_detector(tmp_path / "d.toml")
 
-    assert str(error.value).startswith(f"{tmp_path / 'd.toml'}: {message}")
+    assert str(error.value).startswith(f"{tmp_path / 'd.toml'}:")
+    assert f": {message}" in str(error.value)
 
 
 def test_an_unknown_name_lists_the_presets():
