@@ -1,0 +1,171 @@
+import json
+import shlex
+import sys
+from collections import Counter
+
+import pytest
+from pytest import approx
+
+from replaykit.bench.loading import load_suite
+from replaykit.bench.suite import listed
+from tests.suites.builtin import module_of, prompts, script
+from tests.support import cli_json
+
+SUITE = load_suite("ablation")
+agent, memories = module_of(SUITE, "agent"), module_of(SUITE, "memories")
+RUN = ("bench", "run", "ablation")
+
+
+def context(task, arm):
+    task, env = SUITE.tasks[task], SUITE.arms[arm].env
+    pinning, recalling = env["FEATURE_PINNING"], env["FEATURE_RECALL"]
+    sections = agent.memory_sections(task.data, task.prompt, pinning, recalling)
+    sections |= agent.skill_sections(task.data, task.prompt, env["FEATURE_SKILLS"])
+    return agent.joined(sections)
+
+
+@pytest.mark.parametrize(
+    ("group", "count"), [("A", 6), ("B", 4), ("C", 4), ("D", 4), ("E", 2), ("F", 2)]
+)
+def test_each_arm_is_one_switch_from_another_in_its_scenario(group, count):
+    arms = [arm.env for arm in SUITE.arms.values() if group in listed(arm.only)]
+    nearest = [
+        min(len(arm.items() - other.items()) for other in arms if other is not arm) for arm in arms
+    ]
+
+    # F sets no memory against memory as a whole: pinning and recall.
+    assert nearest == [2 if group == "F" else 1] * count
+
+
+def test_scenario_a_has_200_distinct_memories_from_6_projects():
+    found = memories.all_memories(SUITE.tasks["comments"].data)
+
+    assert len({(each["project"], each["text"]) for each in found}) == len(found) == 200
+    assert len(Counter(each["project"] for each in found)) == 6
+
+
+A = ("comments", ["_not_found", "`size`", "next_after", "per_page"])
+B = ("invoices", ["Postgres", "LookupError", "Tried Mongo", "was dropped"])
+C = ("indentation", ["__all__", "wants code indented by tabs", "four spaces", "back to tabs"])
+D = ("migration", ["up and down", "_epoch", "CHANGES.md"])
+F = ("deployment", ["rather be asked", "nobody has said", "Fly.io"])
+
+
+@pytest.mark.parametrize(
+    ("scenario", "arm", "expected"),
+    [
+        (A, "fixture-only", [0, 0, 0, 0]),
+        (A, "memory", [1, 1, 1, 0]),
+        (A, "no-recall", [1, 0, 0, 0]),
+        (A, "no-pinning", [0, 1, 1, 0]),
+        (A, "dump-all", [1, 1, 1, 1]),
+        (B, "memory", [1, 1, 1, 1]),
+        (B, "no-recall", [1, 0, 0, 0]),
+        (B, "no-pinning", [0, 1, 1, 1]),
+        (C, "memory", [1, 0, 0, 1]),
+        (C, "no-pinning", [0, 0, 0, 1]),
+        (C, "dump-all", [1, 1, 1, 1]),
+        (D, "fixture-only", [0, 0, 0]),
+        (D, "skill-index", [1, 0, 0]),
+        (D, "one-skill", [1, 1, 0]),
+        (D, "all-skills", [1, 1, 1]),
+        (F, "memory", [1, 1, 0]),
+    ],
+)
+def test_an_arm_decides_which_facts_reach_the_prompt(scenario, arm, expected):
+    task, facts = scenario
+
+    assert [fact in context(task, arm) for fact in facts] == expected
+
+
+def test_a_dump_is_oldest_first():
+    places = [context("indentation", "dump-all").index(fact) for fact in C[1][1:]]
+
+    assert places == sorted(places)
+
+
+def test_in_scenario_c_it_is_decay_that_picks_tabs():
+    task = SUITE.tasks["indentation"]
+    ageless = [{**memory, "days_ago": 0} for memory in task.data["memories"]]
+
+    assert "four spaces" in memories.recall(ageless, task.prompt)[0]["text"]
+
+
+@pytest.mark.parametrize(("days_ago", "winner"), [(29, "exact"), (31, "half")])
+def test_30_days_halve_a_memorys_score(days_ago, winner):
+    candidates = {
+        "exact": {"text": "alpha beta gamma delta", "days_ago": days_ago, "topic": "t"},  # 4/4
+        "half": {"text": "alpha beta kappa omega", "days_ago": 0, "topic": "t"},  # 2/4
+        "unrelated": {"text": "sigma", "days_ago": 0},
+    }
+
+    assert memories.recall(candidates.values(), "alpha beta gamma delta") == [candidates[winner]]
+
+
+def test_a_reply_writes_only_inside_the_project(tmp_path, monkeypatch):
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    names = ["../outside.py", tmp_path / "absolute.py", ".", "new/a.py"]
+    reply = "".join(f"FILE: {name}\n```python\nx = 1\n```\n" for name in names)
+
+    agent.write_files(reply + "**FILE: `b.md`**\n\n````\n```\ncode\n```\n````")
+
+    assert {path.name: path.read_text() for path in tmp_path.rglob("*.*")} == {
+        "a.py": "x = 1\n",
+        "b.md": "```\ncode\n```\n",
+    }
+
+
+def test_scenario_e_follows_the_tokens_and_replays(upstream, tmp_path):
+    bugs = [task for task in SUITE.tasks.values() if task.group == "E"]
+    for n, task in enumerate(bugs):
+        ((name, code),) = (task.reference if n < 4 else task.wrong[0]).files.items()
+        script(upstream, (f"FILE: {name}\n```\n{code}```", 500 - 50 * n, 50), (f"Note {n}", 40, 10))
+    options = (*RUN, "--task", "E", "--arm", "accumulating")
+
+    report = cli_json(*options, "--upstream", upstream.url, "--out", "first.json", cwd=tmp_path)
+    again = cli_json(*options, "--replay", "first", cwd=tmp_path)
+
+    (group,) = report["groups"]
+    (sequence,) = group["sequences"]
+    assert sequence["tokens"] == [600, 550, 500, 450, 400]
+    assert sequence["cumulative_tokens"] == [600, 1150, 1650, 2100, 2500]
+    assert sequence["first_to_last"] == approx(-200 / 600)
+    assert sequence["tokens_per_solved"] == approx(2500 / 4)
+    assert {row["criterion"]: row["arms"]["accumulating"]["met"] for row in group["criteria"]} == {
+        "the reported bug is gone": 5,
+        "its twin in the same file is gone": 4,
+        "what worked still works": 5,
+        "changes no other module": 5,
+    }
+    assert [prompt.count("- Note") for prompt in prompts(upstream)] == [
+        0,
+        0,
+        1,
+        1,
+        2,
+        2,
+        3,
+        3,
+        4,
+        4,
+    ]
+    assert again["groups"][0]["sequences"] == [sequence]
+    assert again["groups"][0]["criteria"] == group["criteria"]
+
+
+def test_a_users_own_agent_runs_under_each_arm(tmp_path):
+    solution = SUITE.tasks["comments"].reference.files["app.py"]
+    (tmp_path / "mine.py").write_text(
+        "import json, os, sys\n"
+        "seen = [os.path.exists('router.py'), 'next_after' in sys.stdin.read()]\n"
+        f"print(json.dumps(seen), file=open({str(tmp_path / 'seen')!r}, 'a'))\n"
+        f"open('app.py', 'w').write({solution!r})\n"
+    )
+    env = {"ABLATION_AGENT": shlex.join([sys.executable, str(tmp_path / "mine.py")])}
+
+    report = cli_json(*RUN, "--task", "A", "--arm", "bare,memory", "--dry", env=env, cwd=tmp_path)
+
+    seen = sorted(map(json.loads, (tmp_path / "seen").read_text().splitlines()))
+    assert seen == [[False, False], [True, True]]
+    assert [arm["passed"] for arm in report["arms"]] == [1, 1]
