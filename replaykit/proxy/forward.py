@@ -15,8 +15,11 @@ from aiohttp.abc import AbstractStreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
-from replaykit.proxy.exchange import ACTOR_HEADER, Answer, BrokenError, Incoming
+from replaykit.dialects.hosts import provider_of
+from replaykit.errors import ReplaykitError
+from replaykit.proxy.exchange import ACTOR_HEADER, Answer, BrokenError, Incoming, error_answer
 from replaykit.proxy.routes import is_loopback
+from replaykit.proxy.signing import Signer, scope_of
 from replaykit.transcript.compression import ENCODINGS
 
 _HOP_BY_HOP = ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade")
@@ -35,6 +38,7 @@ class Forwarder:
         self._session: aiohttp.ClientSession | None = None
         self._proxy_for = cache(_corporate_proxy)
         self._tls = cache(_tls_context)
+        self._signer = Signer()
 
     def _client(self) -> aiohttp.ClientSession:
         if self._session is None:
@@ -58,6 +62,13 @@ class Forwarder:
             pair = b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
             headers.setdefault("authorization", f"Basic {pair}")
             url = url.with_user(None)
+        if scope := scope_of(headers):
+            request = (scope, incoming.method, str(url), headers, incoming.body)
+            try:
+                headers = CIMultiDict(await asyncio.to_thread(self._signer.sign, *request))
+            except ReplaykitError as error:
+                if provider_of(url.host or "", "") == "aws":  # a gateway may not check at all
+                    return error_answer(incoming.method, incoming.url, 403, str(error))
         try:
             response = await self._client().request(
                 incoming.method,
@@ -125,6 +136,10 @@ def _corporate_proxy(scheme: str, host: str) -> str | None:
         return None
     proxies = getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
+    if proxy and proxy.lower().startswith("socks"):
+        raise BrokenError(
+            "connect", "a SOCKS proxy is not supported. Set HTTPS_PROXY to an HTTP one."
+        )
     return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
 
 

@@ -1,65 +1,25 @@
 """Which upstream a path leads to, and the variables that point an agent at the proxy."""
 
 import ipaddress
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from replaykit.errors import ReplaykitError
+from replaykit.proxy.providers import CHATGPT_URL, configured_aws_region, usual_url
+from replaykit.proxy.providers import DUMMY_KEY as DUMMY_KEY
+from replaykit.proxy.providers import PROVIDERS as PROVIDERS
+from replaykit.proxy.providers import dummy_keys as dummy_keys
 from replaykit.transcript.records import EVERY_ROUTE, Run
 
-DUMMY_KEY = "replaykit-dummy-key-for-replay"
 NO_CALLS_ADVICE = (
     "No call came through the proxy. Let the client take its base URL from OPENAI_BASE_URL,"
     " ANTHROPIC_BASE_URL or the like, or build it on REPLAYKIT_URL; a URL fixed in code wins."
 )
-
-
-class Provider(NamedTuple):
-    url: str | None  # None where each customer has a host of their own
-    #: Each base-URL variable, with the path that it carries where the upstream's URL has none.
-    variables: dict[str, str]
-    keys: tuple[str, ...] = ()
-
-
-PROVIDERS = {
-    "openai": Provider(
-        "https://api.openai.com/v1",
-        {"OPENAI_API_BASE": "/v1", "OPENAI_BASE_URL": "/v1"},
-        ("OPENAI_API_KEY",),
-    ),
-    "anthropic": Provider(
-        "https://api.anthropic.com",
-        {"ANTHROPIC_API_BASE": "", "ANTHROPIC_API_URL": "", "ANTHROPIC_BASE_URL": ""},
-        ("ANTHROPIC_API_KEY",),
-    ),
-    "gemini": Provider(
-        "https://generativelanguage.googleapis.com",
-        {"GEMINI_API_BASE": "/v1beta", "GOOGLE_GEMINI_BASE_URL": ""},
-        ("GEMINI_API_KEY",),
-    ),
-    "vertex": Provider("https://aiplatform.googleapis.com", {"GOOGLE_VERTEX_BASE_URL": ""}),
-    "bedrock": Provider(
-        "https://bedrock-runtime.us-east-1.amazonaws.com",
-        {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "", "AWS_BEDROCK_RUNTIME_ENDPOINT": ""},
-    ),
-    "azure": Provider(None, {"AZURE_OPENAI_ENDPOINT": ""}, ("AZURE_OPENAI_API_KEY",)),
-    "deepseek": Provider(
-        "https://api.deepseek.com",
-        {"DEEPSEEK_API_BASE": "", "DEEPSEEK_BASE_URL": ""},
-        ("DEEPSEEK_API_KEY",),
-    ),
-    "openrouter": Provider(
-        "https://openrouter.ai/api/v1",
-        {"OPENROUTER_API_BASE": "/v1", "OPENROUTER_BASE_URL": "/v1"},
-        ("OPENROUTER_API_KEY",),
-    ),
-    "groq": Provider("https://api.groq.com", {"GROQ_BASE_URL": ""}, ("GROQ_API_KEY",)),
-    "mistral": Provider(
-        "https://api.mistral.ai/v1", {"MISTRAL_API_BASE": "/v1"}, ("MISTRAL_API_KEY",)
-    ),
-}
 
 _NAMED = re.compile(r"([A-Za-z][\w-]*)=(.*)")
 _SCHEME_AND_USER = re.compile(r"^\w+://(?:[^/]*@)?")
@@ -69,6 +29,10 @@ _ENDPOINTS = {
     "anthropic": re.compile(r"/v1/messages"),
     "openai": re.compile(r"/(?:chat/completions|responses|embeddings)"),
 }
+# A variable whose value its provider's route could not honour gets a route named after it.
+_VARIABLE_ROUTES = {name.lower() for provider in PROVIDERS.values() for name in provider.variables}
+# google-genai drops the project and the path unless a Vertex URL ends like one of Google's.
+_VERTEX_VARIABLE, _VERTEX_ENDING = "GOOGLE_VERTEX_BASE_URL", "/as.googleapis.com"
 
 
 def is_loopback(host: str | None) -> bool:
@@ -83,6 +47,14 @@ class _Base(NamedTuple):
     path: str
     query: str
 
+    def path_for(self, version: str) -> str:
+        """Return the path for a variable whose client adds no `version`, or one if it is empty."""
+        return (self.path or version) if version else _VERSION.sub("", self.path)
+
+    def is_at(self, port: int) -> bool:
+        parts = urlsplit(self.origin)
+        return parts.port == port and is_loopback(parts.hostname)
+
 
 class Routes:
     def __init__(self, upstreams: Mapping[str, str]) -> None:
@@ -91,11 +63,14 @@ class Routes:
         usual = {name: provider.url for name, provider in PROVIDERS.items() if provider.url}
         urls = self.upstreams if EVERY_ROUTE in upstreams else usual | self.upstreams
         self._bases = {name: _split(url) for name, url in urls.items()}
-        prefixes = (_SCHEME_AND_USER.sub("", b.origin) + b.path for b in self._bases.values())
+        bases = [*self._bases.values(), _split(CHATGPT_URL)]
+        prefixes = (_SCHEME_AND_USER.sub("", base.origin) + base.path for base in bases)
         self._prefixes = sorted(prefixes, key=len, reverse=True)
 
     @classmethod
-    def from_options(cls, options: Iterable[str], environment: Mapping[str, str]) -> "Routes":
+    def from_options(
+        cls, options: Iterable[str], environment: Mapping[str, str], own_port: int = 0
+    ) -> "Routes":
         """Read `--upstream URL` and `--upstream NAME=URL`, over the environment's base URLs."""
         given = {}
         for option in options:
@@ -103,15 +78,13 @@ class Routes:
             name, url = (named[1].lower(), named[2]) if named else (EVERY_ROUTE, option)
             if name in given:
                 raise ReplaykitError("give each further --upstream a name: --upstream NAME=URL")
+            if _split(url).is_at(own_port):
+                raise ReplaykitError(f"port {own_port} is the upstream's. Choose another --port.")
             given[name] = url
-        if EVERY_ROUTE in given:
-            return cls(given)
-        inherited = {
-            name: url
-            for name, provider in PROVIDERS.items()
-            for variable in reversed(provider.variables)
-            if (url := environment.get(variable))
-        }
+        inherited: dict[str, str] = {}
+        for name in () if EVERY_ROUTE in given else PROVIDERS:
+            if name not in given:
+                inherited |= _inherited(name, environment, own_port)
         return cls(inherited | given)
 
     @classmethod
@@ -127,25 +100,39 @@ class Routes:
                     break
         return cls(found)
 
+    @cached_property
+    def _aws_region(self) -> str | None:
+        return configured_aws_region(os.environ)
+
     def resolve(self, target: str, headers: Mapping[str, str]) -> str | None:
         """Return the upstream URL for a path and query, or None if no route leads there."""
+        target = target.replace(_VERTEX_ENDING, "", 1)
         name = re.split(r"[/?]", target[1:], maxsplit=1)[0]
         if name in self._bases and name != EVERY_ROUTE:
-            base = self._bases[name]
-            # The path may repeat all, some or none of the upstream's own.
-            stem = _VERSION.sub("", base.path)
-            rest = target[len(name) + 1 :]
-            rest = rest.removeprefix(stem) if rest.startswith(stem + "/") else rest
-            target = (stem if re.match(r"/v\d", rest) else base.path) + rest
+            base, target = self._on_route(name, target[len(name) + 1 :], headers)
         elif EVERY_ROUTE in self._bases:
             base = self._bases[EVERY_ROUTE]
+        elif name == "upload":  # google-genai sends a file's content to the base URL's host alone
+            base = self._bases["gemini"]
         else:
             return None
-        if "anthropic-version" in headers:  # clients differ on who adds /v1
+        if "anthropic-version" in headers and name not in _VARIABLE_ROUTES:
+            # Clients differ on who adds /v1.
             target = re.sub(r"(?<!/v1)/messages(?=$|[/?])", "/v1/messages", target, count=1)
         if base.query:
             target += ("&" if "?" in target else "?") + base.query
         return base.origin + (target if target.startswith("/") else "/" + target)
+
+    def _on_route(self, name: str, rest: str, headers: Mapping[str, str]) -> tuple[_Base, str]:
+        base = self._bases[name]
+        if name not in self.upstreams:
+            region = self._aws_region if name == "bedrock" else None
+            if url := usual_url(name, rest, headers, region):
+                rest, base = rest.removeprefix(base.path), _split(url)
+        # The path may repeat all, some or none of the upstream's own.
+        stem = _VERSION.sub("", base.path)
+        rest = rest.removeprefix(stem) if f"{rest}/".startswith(stem + "/") else rest
+        return base, (stem if re.match(r"/v\d", rest) else base.path) + rest
 
     def relative(self, url: str) -> str:
         """Return the part of a URL that stays the same whichever host serves the API."""
@@ -157,36 +144,53 @@ class Routes:
     def variables(self, root: str, environment: Mapping[str, str]) -> dict[str, str]:
         """Return what must be set for an agent to call the proxy at `root`."""
         variables = {"REPLAYKIT_URL": root}
-        for name in [*PROVIDERS, *self._bases]:
+        for name, provider in PROVIDERS.items():
             base = self._bases.get(name) or self._bases.get(EVERY_ROUTE)
-            own = Provider(None, {f"{name.upper().replace('-', '_')}_BASE_URL": ""})
-            provider = PROVIDERS.get(name, own)
             in_use = provider.url or name in self._bases or provider.variables.keys() & environment
-            if base is None or name == EVERY_ROUTE or not in_use:
-                continue
-            prefix = f"{root}/{name}" if name in self._bases else root
-            for variable, version in provider.variables.items():
-                if provider is own:
-                    variables[variable] = prefix + base.path
-                elif version:
-                    variables[variable] = prefix + (base.path or version)
-                else:
-                    variables[variable] = prefix + _VERSION.sub("", base.path)
+            if base and in_use:
+                prefix = f"{root}/{name}" if name in self._bases else root
+                for variable, version in provider.variables.items():
+                    variables[variable] = prefix + base.path_for(version)
+        variables[_VERTEX_VARIABLE] += _VERTEX_ENDING
+        if "AZURE_OPENAI_ENDPOINT" in variables and "OPENAI_API_BASE" not in environment:
+            del variables["OPENAI_API_BASE"]  # LangChain's Azure client refuses to have both
+        for name, base in self._bases.items():
+            if name not in PROVIDERS and name != EVERY_ROUTE:
+                variable = name if name in _VARIABLE_ROUTES else f"{name}_BASE_URL"
+                variables[variable.upper().replace("-", "_")] = f"{root}/{name}{base.path}"
         skipped = environment.get("no_proxy") or environment.get("NO_PROXY")
         if skipped != "*":
-            hosts = ",".join(filter(None, [skipped, "127.0.0.1", "localhost"]))
-            variables |= {"NO_PROXY": hosts, "no_proxy": hosts}
+            hosts = [skipped, "127.0.0.1", "localhost", urlsplit(root).hostname]
+            listed = ",".join(dict.fromkeys(filter(None, hosts)))
+            variables |= {"NO_PROXY": listed, "no_proxy": listed}
         return variables
 
 
-def dummy_keys(environment: Mapping[str, str]) -> dict[str, str]:
-    """Keys with which a client that ignores its base URL cannot spend money."""
-    only_if_set = ("ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY", "AWS_BEARER_TOKEN_BEDROCK")
-    names = [key for provider in PROVIDERS.values() for key in provider.keys]
-    return dict.fromkeys([*names, *(key for key in only_if_set if key in environment)], DUMMY_KEY)
+def pointed_at_proxy(command: Sequence[str], variables: Mapping[str, str]) -> list[str]:
+    """Codex reads no variable, so it gets the base URL as an option."""
+    if Path(command[0]).stem.lower() != "codex":
+        return [*command]
+    return [command[0], "-c", f"openai_base_url={variables['OPENAI_BASE_URL']}", *command[1:]]
 
 
-def _split(url: str) -> _Base:
+def _inherited(name: str, environment: Mapping[str, str], own_port: int) -> dict[str, str]:
+    """Return the routes on which each client goes where the environment was sending it."""
+    routes: dict[str, str] = {}
+    for variable, version in PROVIDERS[name].variables.items():
+        url = environment.get(variable, "").strip()
+        # A value that was exported for an earlier `record --port` would make a loop.
+        if not url or (base := _split(url, variable)).is_at(own_port):
+            continue
+        shared = _split(routes.setdefault(name, url))
+        is_gateway = variable == _VERTEX_VARIABLE and not url.endswith(".googleapis.com")
+        if is_gateway or base != shared._replace(path=shared.path_for(version)):
+            routes[variable.lower()] = url
+    if name == "bedrock" and not routes and (url := environment.get("AWS_ENDPOINT_URL")):
+        routes[name] = url
+    return routes
+
+
+def _split(url: str, variable: str | None = None) -> _Base:
     try:
         parts = urlsplit(url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -194,7 +198,6 @@ def _split(url: str) -> _Base:
         valid = False
     if not valid:
         shown = url.rpartition("@")[2].partition("?")[0]
-        raise ReplaykitError(
-            f"the upstream {shown!r} is no URL. Give one like http://localhost:8080"
-        )
+        what = f"{variable}={shown!r}" if variable else f"the upstream {shown!r}"
+        raise ReplaykitError(f"{what} is no URL. Give one like http://localhost:8080")
     return _Base(f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/"), parts.query)

@@ -1,4 +1,4 @@
-"""AWS Signature Version 4. It covers the host and the path, so a forwarded request needs a new one."""
+"""AWS Signature Version 4 covers host and path, so a forwarded request needs a new one."""
 
 import re
 from collections.abc import Mapping
