@@ -153,8 +153,10 @@ def _outage(calls: list[Call]) -> str | None:
     last = next((call for call in reversed(calls) if call.dialect), None)
     if not (last and last.failed) or last.status in _AGENTS_OWN_FAULT:
         return None
-    if last.error == "client_closed":
-        return None
+    if last.error == "client_closed":  # the agent's doing, unless the answer was an error anyway
+        if (last.status or 0) < 400:
+            return None
+        last = replace(last, error=None)
     return f"the provider failed: {summarize_call(Charge(last, None, None)).failure}"
 
 

@@ -6,7 +6,7 @@ from statistics import fmean, harmonic_mean
 from msgspec.structs import replace
 
 from replaykit.bench import statistics
-from replaykit.bench.figures import Measure, Trials, by_task
+from replaykit.bench.figures import Measure, Trials, by_task, is_iterated
 from replaykit.bench.report import Comparison, Difference, Figure, Verdict
 from replaykit.bench.results import Trial
 
@@ -29,7 +29,7 @@ def compare_arms(arms: dict[str, list[Trial]], measures: dict[str, Measure]) -> 
                     arm=arm,
                     baseline=baseline,
                     differences={key: pair.difference() for key, pair in pairs.items()},
-                    learning=_learning(pairs) if "iterations_to_success" in pairs else {},
+                    learning=_learning(pairs) if is_iterated(arms[arm]) else {},
                     summary="",
                 )
             )
@@ -92,8 +92,9 @@ class _Pair:
 
 
 def _learning(pairs: dict[str, _Pair]) -> dict[str, Figure]:
-    steady = pairs["iterations_to_success"]
-    velocity = statistics.ratio(steady.baseline, steady.arm)
+    velocity = statistics.Interval(None)
+    if steady := pairs.get("iterations_to_success"):
+        velocity = statistics.ratio(steady.baseline, steady.arm)
     figures = {"learning_velocity": Figure("Learning velocity", "ratio", *velocity)}
     if tokens := pairs.get("tokens"):
         value, low, high = statistics.ratio(tokens.arm, tokens.baseline)

@@ -6,6 +6,8 @@ from operator import attrgetter
 from statistics import fmean
 from typing import Literal, NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from replaykit.analysis.summary import cache_hit
 from replaykit.bench import statistics
 from replaykit.bench.report import Figure, Unit
@@ -109,12 +111,18 @@ STANDARD = {
 }
 
 
+def is_iterated(trials: Trials) -> bool:
+    return len({trial.iteration for trial in trials}) > 1
+
+
 def measures_for(trials: Trials) -> dict[str, Measure]:
     """Return the measures that say something about these runs, by key."""
+    last = max((trial.iteration for trial in trials), default=1)
     wanted = {
         "pass_rate_with_errors": any(t.error for t in trials) and any(t.passed for t in trials),
         "accuracy": any(trial.criteria for trial in trials),
-        "iterations_to_success": len({trial.iteration for trial in trials}) > 1,
+        "iterations_to_success": is_iterated(trials)
+        and any(t.passed and t.iteration == last for t in trials),
         "tool_calls": any(trial.tool_calls for trial in trials),
     }
     measures = {key: measure for key, measure in STANDARD.items() if wanted.get(key, True)}
@@ -154,6 +162,9 @@ def figures_of(trials: Trials, measures: dict[str, Measure]) -> dict[str, Figure
         if tasks := by_task(measure, trials):
             figures[key] = Figure(measure.label, measure.unit, *_interval(measure, tasks))
             figures.update(_derived(key, trials))
+    if any(trial.usage.estimated for trial in trials):
+        counted = {key: figure for key, figure in figures.items() if figure.unit == "tokens"}
+        figures |= {key: replace(f, label=f"{f.label}, estimated") for key, f in counted.items()}
     return figures
 
 

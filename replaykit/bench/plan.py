@@ -76,10 +76,12 @@ def _task_labels(suite: LoadedSuite) -> dict[str, dict[str, object]]:
     for order, (name, task) in enumerate(suite.tasks.items(), 1):
         if task.group in steps:
             steps[task.group] += 1
+        group = suite.groups.get(task.group or "")
         labels[name] = {
             "suite": suite.name,
             "task": name,
             "group": task.group,
+            "group_description": (group and group.description) or None,
             "step": steps.get(task.group or ""),
             "task_order": order,
             "tool_calls_within": task.tool_calls_within,

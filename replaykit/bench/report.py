@@ -92,6 +92,7 @@ class SequenceReport(Struct, frozen=True, kw_only=True):
 
 class GroupReport(Struct, frozen=True, kw_only=True):
     group: str
+    description: str = ""
     arms: list[ArmReport]
     comparisons: list[Comparison]
     criteria: list[CriterionRow]

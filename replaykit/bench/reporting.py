@@ -1,5 +1,6 @@
 """Builds the report of an experiment from its runs."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from operator import attrgetter
@@ -41,7 +42,9 @@ def build_report(
     environment: Mapping[str, str] | None = None,
 ) -> Report:
     order = _arm_order(trials, baseline)
-    trials = sorted(trials, key=lambda t: (t.task_order, t.task, t.repeat or 0, t.iteration))
+    trials = sorted(
+        trials, key=lambda t: (t.task_order, _natural(t.task), t.repeat or 0, t.iteration)
+    )
 
     def by_arm(some: Trials) -> dict[str, list[Trial]]:
         arms = grouped(some, _arm)
@@ -65,6 +68,11 @@ def build_report(
         settings=dict(settings or {}),
         environment=dict(environment or {}),
     )
+
+
+def _natural(name: str) -> str:
+    """A key by which task 2 comes before task 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def _arm_order(trials: Trials, baseline: str | None) -> list[str]:
@@ -116,10 +124,12 @@ def _outcomes(trials: Trials) -> dict[str, int]:
 def _group_reports(groups: dict[str, dict[str, list[Trial]]]) -> list[GroupReport]:
     reports = []
     for name, arms in groups.items():
-        measures = measures_for([trial for runs in arms.values() for trial in runs])
+        trials = [trial for runs in arms.values() for trial in runs]
+        measures = measures_for(trials)
         reports.append(
             GroupReport(
                 group=name,
+                description=trials[0].group_description,
                 arms=[_arm_report(runs, measures) for runs in arms.values()],
                 comparisons=compare_arms(arms, measures),
                 criteria=_criteria(arms),
@@ -229,8 +239,15 @@ def _notes(trials: Trials, planned_runs: int) -> Iterator[str]:
             f" want of a price or a token count{f' ({models})' if models else ''}."
             " --prices adds prices; `bench report --model` estimates on another model."
         )
+    if any(trial.estimates_usd for trial in trials):
+        yield (
+            "An estimate assumes the recorded answers and token counts, and a cache that is empty"
+            " when a run starts. `replaykit estimate` lists every assumption."
+        )
     if any(trial.usage.estimated for trial in trials):
         yield "Some token counts are estimates, since the source reported none."
+    if figures.is_iterated(trials):
+        yield "A task that fails in the last iteration counts as solved in the one after it."
     if any(trial.keeps_state for trial in trials):
         yield (
             "An arm keeps state, so its tasks are not wholly independent and its intervals may be"

@@ -19,6 +19,7 @@ class Trial(Struct, frozen=True, omit_defaults=True, kw_only=True):
     repeat: Count | None = None
     iteration: Count = 1
     group: str | None = None
+    group_description: str = ""
     step: Count | None = None  # its place in a group that is a sequence, from 1
     task_order: Count = 0
     arm_order: Count = 0

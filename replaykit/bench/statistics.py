@@ -65,16 +65,16 @@ def per_success(amounts: Values, rates: Values, *, runs: int) -> Interval:
     _, rate_low, rate_high = share(rates, runs=runs)
     if not (spent and rate_low and rate_high):
         return Interval(value)
-    of_amount = _margin(amounts) / spent
+    _, spent_low, spent_high = amount(amounts)
     spread = math.sqrt(_variance_of_mean(amounts) * _variance_of_mean(rates))
     correlation = _covariance_of_means(amounts, rates) / spread if spread else 0.0
 
-    def factor(of_rate: float) -> float:
-        square = of_amount**2 + of_rate**2 - 2 * correlation * of_amount * of_rate
-        return math.exp(math.sqrt(max(0.0, square)))
+    def factor(amount_ratio: float, rate_ratio: float) -> float:
+        a, b = math.log(amount_ratio), math.log(rate_ratio)
+        return math.exp(math.sqrt(max(0.0, a * a + b * b - 2 * correlation * a * b)))
 
-    low = value / factor(math.log(rate_high / rate))
-    return Interval(value, low, value * factor(math.log(rate / rate_low)))
+    low = 0.0 if spent_low == 0 else value / factor(spent / (spent_low or spent), rate_high / rate)
+    return Interval(value, low, value * factor((spent_high or spent) / spent, rate / rate_low))
 
 
 def ratio(tops: Values, bottoms: Values) -> Interval:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from replaykit.analysis.billing import charges_of, total_cost
+from replaykit.analysis.estimate import estimate_run
 from replaykit.analysis.summary import summarize_run
 from replaykit.bench.results import FORMAT, TYPE, Results, Trial
 from replaykit.errors import ReplaykitError
@@ -23,6 +24,7 @@ def trial_of(run: Run, prices: Prices, estimate_on: Sequence[str] = ()) -> Trial
     summary = summarize_run(run, prices)
     labels, end = run.labels, run.end or RunEnd(run.start.id)
     error = _error_of(run)
+    costs = estimate_run(run, estimate_on, prices).costs if estimate_on else {}
     verdicts = [loop.verdict for loop in summary.loops]
     metrics = {name: value for name, value in end.metrics.items() if abs(value) < LARGEST_METRIC}
     # A log that kept only a run's totals states its count of tool calls instead.
@@ -34,6 +36,7 @@ def trial_of(run: Run, prices: Prices, estimate_on: Sequence[str] = ()) -> Trial
         repeat=_number(labels, "repeat"),
         iteration=_number(labels, "iteration") or 1,
         group=labels.get("group"),
+        group_description=labels.get("group_description", ""),
         step=_number(labels, "step"),
         task_order=_number(labels, "task_order") or 0,
         arm_order=_number(labels, "arm_order") or 0,
@@ -51,6 +54,8 @@ def trial_of(run: Run, prices: Prices, estimate_on: Sequence[str] = ()) -> Trial
         cost_usd=summary.cost_usd,
         unpriced_calls=summary.unpriced_calls,
         other_cost_usd=_cost_of_others(run, prices),
+        estimates_usd={m: c.as_sent for m, c in costs.items() if c.as_sent is not None},
+        uncached_estimates_usd={m: c.no_cache for m, c in costs.items() if c.no_cache is not None},
         latency_ms=_latency_ms(run),
         longest_streak=summary.longest_streak.length if summary.longest_streak else 0,
         loop_warnings=verdicts.count("warn"),

@@ -168,7 +168,8 @@ def report(
     output.report(built, experiment_blocks(built), as_json=as_json, md=md)
     if csv:
         output.write_file(csv, experiment_csv(built))
-    found.finish()
+    if found.unreadable:
+        raise Exit(2)
     if any(check.holds is False for check in built.tool_call_checks):
         raise Exit(1)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from replaykit.analysis.estimate import offers_for
 from replaykit.bench.results import Results, Trial
 from replaykit.bench.trials import last_attempts, read_results, trial_of
 from replaykit.cli.inputs import Inputs, one_run
@@ -23,34 +24,36 @@ class ExperimentInputs:
     def __init__(
         self, paths: Sequence[str], choice: str | None, prices: Path | None, models: Sequence[str]
     ) -> None:
-        self._measure = partial(trial_of, prices=Prices.load(prices), estimate_on=models)
+        table = Prices.load(prices)
+        if models:
+            offers_for(models, table)  # a wrong name is refused before any file is read
+        self._measure = partial(trial_of, prices=table, estimate_on=models)
         inputs = Inputs(paths, choice)
-        results = {file: found for file in inputs.files if (found := _results_in(file))}
+        results = {file: found for file in inputs.files if (found := _results_in(file.path))}
         stored = last_attempts(
             replace(trial, transcript=trial.transcript and os.path.realpath(trial.transcript))
             for found in results.values()
             for trial in found.trials
         )
         covered = {trial.transcript for trial in stored}
-        inputs.files = [
-            file
-            for file in dict.fromkeys(inputs.files)
-            if file not in results and os.path.realpath(file) not in covered
-        ]
-        read = inputs.map(self._measure)
+        others = {os.path.realpath(file.path): file for file in inputs.files if file not in results}
+        inputs.files = [file for path, file in others.items() if path not in covered]
+        read = [self._measure(run) for run in inputs.runs()]
         latest = last_attempts(read)
         if earlier := len(read) - len(latest):
             attempts = plural(earlier, "earlier attempt")
             say(Span(f"Left out {attempts}: where a file repeats a run, its last counts.", "dim"))
         self.trials = [*(map(self._measured_anew, stored) if prices or models else stored), *latest]
         if not self.trials:
+            if not results:
+                inputs.finish()
             raise ReplaykitError(
                 f"{', '.join(paths)}: no run has ended there, so there is no report."
             )
         self.planned_runs = max((found.planned_runs for found in results.values()), default=0)
         self.settings = _joined(found.settings for found in results.values())
         self.environment = _joined(found.environment for found in results.values())
-        self.finish = inputs.finish
+        self.unreadable = inputs.unreadable
 
     def _measured_anew(self, stored: Trial) -> Trial:
         if not (stored.transcript and Path(stored.transcript).is_file()):

@@ -163,8 +163,12 @@ class _Spend:
 
 def _line(done: Done, place: str, spend: str, verbose: bool) -> Inline:
     trial, calls = done.trial, plural(done.trial.model_calls, "call")
-    verdict = {True: Span("passed", "good"), False: Span("failed", "warning"), None: "done"}
-    parts = [
+    verdict: dict[bool | None, str | Span] = {
+        True: Span("passed", "good"),
+        False: Span("failed", "warning"),
+        None: "done",
+    }
+    parts: list[str | Span] = [
         f"[{place}] {done.job.name} ",
         Span("error", "bad") if trial.error else verdict[trial.passed],
         Span(f", {calls}, {duration(trial.latency_ms)}; {spend}", "dim"),

@@ -10,7 +10,6 @@ from replaykit.bench.report import (
     ArmReport,
     Comparison,
     CriterionRow,
-    Figure,
     GroupReport,
     Report,
     SequenceReport,
@@ -41,7 +40,8 @@ from replaykit.render.text import STAND_IN_NOTICE, count, excerpt, percent, plur
 
 _METHOD = (
     "In brackets are 95% intervals over tasks; repeats of a task are not counted as independent."
-    " Differences are paired by task, and p is corrected by Holm's method."
+    " Differences are paired by task. A verdict goes by p, which Holm's method corrects for the"
+    " number of comparisons, so it can be unclear where an interval leaves out zero."
 )
 _ARMS_PER_TABLE = 3
 _CURVE_FIGURES = ("pass_rate", "accuracy", "tokens", "latency_s")
@@ -113,7 +113,10 @@ def verification_blocks(verification: Verification) -> Iterator[Block]:
 
 
 def _group(group: GroupReport) -> Iterator[Block]:
-    yield from _arms(group.arms, group.comparisons, level=4)
+    if group.description:
+        yield Paragraph(group.description)
+    several_tasks = any(arm.tasks > 1 for arm in group.arms)  # one gives no verdict
+    yield from _arms(group.arms, group.comparisons if several_tasks else [], level=4)
     yield from _criteria(group.criteria, group.arms)
     if group.sequences:
         yield from _sequences(group.sequences)
@@ -187,19 +190,24 @@ def _differences(comparison: Comparison) -> Table:
 
 
 def _curve(arms: Sequence[ArmReport]) -> Table:
-    points = [(arm.arm, point) for arm in arms for point in arm.curve]
-    shown: dict[str, Figure] = {
-        key: point.figures[key]
-        for key in _CURVE_FIGURES
-        for _, point in points
-        if key in point.figures
+    points = [{point.iteration: point.figures for point in arm.curve} for arm in arms]
+    rows = {
+        (key, iteration): figure.label
+        for curve in points
+        for iteration, figures in curve.items()
+        for key, figure in figures.items()
+        if key in _CURVE_FIGURES or key.startswith("metric:")
     }
-    columns = [Column(f.label, numeric=True, optional=k != "pass_rate") for k, f in shown.items()]
+    keys = list(dict.fromkeys(key for key, _ in rows))
     return Table(
-        [Column("Arm"), Column("Iteration", numeric=True), *columns],
+        [Column("Figure"), Column("Iteration", True), *(Column(arm.arm, True) for arm in arms)],
         [
-            [arm, str(point.iteration), *(figure_text(point.figures.get(key)) for key in shown)]
-            for arm, point in points
+            [
+                rows[key, iteration],
+                str(iteration),
+                *(figure_text(curve.get(iteration, {}).get(key)) for curve in points),
+            ]
+            for key, iteration in sorted(rows, key=lambda row: (keys.index(row[0]), row[1]))
         ],
     )
 
@@ -244,7 +252,7 @@ def _tasks(tasks: Sequence[TaskRow]) -> Iterator[Block]:
         "Cost": [value_text(row.cost_usd, "usd") for row in tasks],
         "Cache hit": [percent(row.cache_hit) for row in tasks],
         "Tool calls": [value_text(row.tool_calls, "number") for row in tasks],
-        "Streak": [count(row.longest_streak or None) for row in tasks],
+        "Streak": [count(row.longest_streak if row.longest_streak > 1 else None) for row in tasks],
         "Loop warnings": [count(row.loop_warnings or None) for row in tasks],
         "Loop stops": [count(row.loop_stops or None) for row in tasks],
         "Latency": [value_text(row.latency_s, "seconds") for row in tasks],

@@ -1,0 +1,53 @@
+import json
+import textwrap
+
+import pytest
+from typer.testing import CliRunner
+
+from replaykit.cli.main import build_app
+
+AGENT = """
+import json, os, sys, time, urllib.error, urllib.request
+from pathlib import Path
+
+task = json.loads(Path(os.environ["REPLAYKIT_TASK_FILE"]).read_text(encoding="utf-8"))
+state = Path(os.environ["REPLAYKIT_STATE"])
+
+def ask(text, **headers):
+    body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    headers["content-type"] = "application/json"
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+    with urllib.request.urlopen(request) as response:
+        return json.load(response)["choices"][0]["message"]["content"]
+
+def report(**metrics):
+    Path(os.environ["REPLAYKIT_METRICS"]).write_text(json.dumps(metrics))
+"""
+
+
+@pytest.fixture
+def write_suite(tmp_path, monkeypatch):
+    """Write suite.toml and agent.py into the current folder. The agent can `ask` and `report`."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(toml, agent="print(ask(task['prompt']))"):
+        (tmp_path / "agent.py").write_text(AGENT + textwrap.dedent(agent), encoding="utf-8")
+        text = 'command = "{python} -S {suite}/agent.py"\n' + textwrap.dedent(toml)
+        (tmp_path / "suite.toml").write_text(text, encoding="utf-8")
+        return tmp_path / "suite.toml"
+
+    return write
+
+
+@pytest.fixture
+def bench():
+    """Run `replaykit bench` in this process, which saves its start-up. Return the parsed JSON."""
+
+    def run(*arguments, status=0):
+        words = ["bench", *map(str, arguments), "--json"]
+        result = CliRunner().invoke(build_app("bench"), words, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout)
+
+    return run

@@ -1,0 +1,134 @@
+import codecs
+import random
+import sys
+from pathlib import Path
+
+import pytest
+
+from replaykit.bench.loading import (
+    builtin_suites,
+    chosen_arms,
+    chosen_tasks,
+    load_suite,
+    with_agent,
+)
+from replaykit.errors import ReplaykitError
+
+SMALL = '[arms.a]\n[tasks.t]\nprompt = "é"\n'
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        (
+            "[arms.a]\n[tasks.t]\npromt = 'x'",
+            ":4: tasks.t.promt: no such field. Did you mean `prompt`?",
+        ),
+        ("repeats = 0\n" + SMALL, ":2: repeats: expected whole number >= 1."),
+        (
+            "[arms.a]\nenv = {K = 3}",
+            ":3: arms.a.env.K: expected string, got whole number. Put it in",
+        ),
+        (SMALL + "check.matches = '('", ":5: tasks.t.check.matches: '(' is no regular expression"),
+        (SMALL + "wrong = [{}, {anser = 'x'}]", ":5: tasks.t.wrong[1].anser: no such field"),
+        (SMALL + "folder = 'gone'", ":5: tasks.t.folder: "),
+        (SMALL + "files = {'../x' = ''}", ":5: tasks.t.files: '../x' must be a path inside"),
+        (SMALL + "check.command = 'a && b'", ":5: tasks.t.check.command: no shell runs a command"),
+        (SMALL + "criteria.x = {timeout = 3}", ":5: tasks.t.criteria.x: it could never fail"),
+        ("[arms.'v1.2']", ":2: arms.v1.2: a name has up to 80 letters"),
+        ("[arms.a]\nonly = 'tt'\n[tasks.t]", ":3: arms.a.only: no task or group is 'tt'"),
+        ("[arms.a]\nkeep_state = 'yes'", ":3: arms.a.keep_state: 'yes' is no choice here"),
+        ("[[tasks]]\nprompt = 'x'", ":2: tasks: write [tasks.NAME] for each"),
+        (SMALL + "[tasks.T]", ":5: tasks.T: "),
+        ("[arms.a]", ": tasks: there is none"),
+        ("include = 'more/*.toml'\n" + SMALL, ":2: include: no file matches"),
+        ("format = 2\nnew = 1", ":2: format: this replaykit reads up to 1. Upgrade it."),
+        ("[arms.a", ": not valid TOML: "),
+    ],
+)
+def test_a_bad_suite_names_its_line_and_field(write_suite, toml, message):
+    path = write_suite(toml)
+
+    with pytest.raises(ReplaykitError) as error:
+        load_suite(path)
+
+    assert str(error.value).startswith(f"{path}{message}")
+
+
+def test_included_files_add_tasks_with_their_own_defaults_and_paths(write_suite, tmp_path):
+    (tmp_path / "more" / "app").mkdir(parents=True)
+    (tmp_path / "more" / "b.toml").write_text("[tasks.third]")
+    (tmp_path / "more" / "a.toml").write_text(
+        "[defaults]\ngroup = 'g'\nfolder = 'app'\ndata.b = 2\n[tasks.second]\ndata.a = 9"
+    )
+    path = write_suite("include = 'more/*.toml'\ndefaults.data.a = 1\n[arms.a]\n[tasks.first]")
+
+    tasks = load_suite(path).tasks
+
+    assert [(name, task.group, task.data) for name, task in tasks.items()] == [
+        ("first", None, {"a": 1}),
+        ("second", "g", {"a": 9, "b": 2}),
+        ("third", None, {"a": 1}),
+    ]
+    assert Path(tasks["second"].folder) == (tmp_path / "more" / "app").resolve()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_suite_saved_on_windows_loads(write_suite, encoding):
+    path = write_suite(SMALL)
+    text = path.read_text(encoding="utf-8").replace("\n", "\r\n")
+    path.write_bytes(codecs.encode(text, encoding))
+
+    assert load_suite(path).tasks["t"].prompt == "é"
+
+
+def test_tasks_are_chosen_by_name_group_or_glob_and_keep_their_order(write_suite):
+    suite = load_suite(write_suite("[arms.a]\n[tasks.z1]\n[tasks.m]\ngroup = 'G'\n[tasks.b]"))
+
+    assert chosen_tasks(suite, ["g,Z*"]) == ["z1", "m"]
+    with pytest.raises(ReplaykitError, match=r"no such arm\. Did you mean `a`"):
+        chosen_arms(suite, ["aa"])
+
+
+def test_ones_own_agent_is_found_from_the_current_folder(write_suite, tmp_path):
+    suite = load_suite(write_suite("[arms.a]\nkeep_state = 'group'\n[tasks.t]"))
+
+    arm = with_agent(suite, f"'{sys.executable}' agent.py --fast").arms["agent"]
+
+    assert arm.command == [sys.executable, str(Path("agent.py").absolute()), "--fast"]
+    assert arm.keep_state == "group"
+
+
+def test_a_mangled_suite_loads_or_gets_a_clear_error(tmp_path):
+    rng = random.Random(7)
+    lines = builtin_suites()["retail"].read_text(encoding="utf-8").split("\n")
+    assignments = [
+        n for n, line in enumerate(lines) if " = " in line and line[-1] in "\"'0123456789"
+    ]
+    values = [
+        "1",
+        "-1",
+        "nan",
+        "true",
+        "''",
+        "[]",
+        "[1]",
+        "[[]]",
+        "{}",
+        "{a = 1}",
+        '"\\u0000"',
+        "1979-05-27",
+    ]
+    (tmp_path / "shop").mkdir()
+    refused = 0
+    for _ in range(200):
+        mangled, n = list(lines), rng.choice(assignments)
+        mangled[n] = f"{lines[n].split(' = ')[0]} = {rng.choice(values)}"
+        (tmp_path / "suite.toml").write_text("\n".join(mangled), encoding="utf-8")
+        try:
+            load_suite(tmp_path)
+        except ReplaykitError as error:
+            refused += 1
+            assert str(error).startswith(str(tmp_path / "suite.toml"))
+
+    assert refused > 100

@@ -1,0 +1,67 @@
+import json
+import sys
+
+from replaykit.formats import read_runs
+from tests.support import chat_response
+
+
+def test_each_check_passes_on_the_right_tools_and_fails_on_wrong_ones(bench):
+    verification = bench("verify", "retail")
+
+    assert verification["ok"]
+    assert len(verification["tasks"]) == 8
+    assert all(task["wrong_fail"] for task in verification["tasks"])
+
+
+def test_the_arms_differ_in_their_prefix_alone(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RETAIL_MAX_TURNS", "2")
+
+    report = bench("run", "retail", "--dry", "--task", "cancel", "--repeats", 1, "--out", "r.json")
+
+    (baseline,), (stable,) = (
+        read_runs(f"r/cancel.{arm}.r1.jsonl", print) for arm in ("baseline", "stable")
+    )
+    assert report["stand_in"]
+    for ours, theirs in zip(baseline.calls, stable.calls, strict=True):
+        assert (ours.actor, ours.text) == (theirs.actor, theirs.text)
+    assert [
+        len({c.prefix_hash for c in run.calls if not c.actor}) for run in (baseline, stable)
+    ] == [4, 1]
+    assert {call.request.json["temperature"] for call in stable.calls if call.actor} == {0.1}
+
+
+def test_a_model_that_does_the_task_passes_it(bench, upstream, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    upstream.queue(chat_response(tools=[("c1", "cancel_order", {"order_id": "B201"})]))
+    upstream.queue(chat_response("It is cancelled."))
+    upstream.queue(chat_response("Thanks! ###STOP###"))
+
+    report = bench(
+        *("run", "retail", "--task", "cancel", "--mode", "stable", "--repeats", 1),
+        *("--upstream", upstream.url, "--model", "big", "--user-model", "small"),
+    )
+
+    assert (report["arms"][0]["pass_rate"], report["arms"][0]["model_calls"]) == (1, 2)
+    assert [json.loads(r.body)["model"] for r in upstream.received] == ["big", "big", "small"]
+
+
+def test_ones_own_agent_can_serve_the_shop_by_the_prompts_commands(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("""
+import re, subprocess, sys
+def run(*words):
+    return subprocess.check_output([sys.executable, *words], text=True)
+order = re.search(r"[A-C]\\d+", run("customer.py", "Hello"))[0]
+print(run("shop.py", "cancel_order", '{"order_id": "%s"}' % order))
+""")
+
+    report = bench(
+        *("run", "retail", "--dry", "--task", "cancel,wrong_identity", "--repeats", 1),
+        *("--agent", f"'{sys.executable}' mine.py", "--arm", "agent"),
+    )
+
+    assert [(row["task"], row["passed"]) for row in report["tasks"]] == [
+        ("cancel", 1),
+        ("wrong_identity", 0),
+    ]

@@ -1,0 +1,294 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from replaykit.errors import ReplaykitError
+from tests.support import REPLAYKIT, chat_response
+
+TWO_BY_TWO = """
+    [arms.plain]
+    [arms.polite]
+    env.PREFIX = "please "
+    [defaults]
+    check.contains = "please"
+    [tasks.one]
+    prompt = "1"
+    [tasks.two]
+    prompt = "2"
+"""
+PREFIXING = "print(ask(os.environ.get('PREFIX', '') + sys.stdin.read()))"
+ONE_TASK = "[arms.a]\n[tasks.t]\ncheck.contains = 'hello'\n"
+CALL_USD = 100 * 0.15e-6 + 10 * 0.6e-6  # on gpt-4o-mini
+
+
+def said(received):
+    return json.loads(received.body)["messages"][-1]["content"]
+
+
+def findings(report):
+    return {key: value for key, value in report.items() if key not in ("settings", "environment")}
+
+
+@pytest.fixture
+def run(bench, upstream):
+    upstream.respond = lambda received: (200, {}, chat_response(f"hello {said(received)}"))
+
+    def run(*more, status=0):
+        return bench(
+            "run", ".", "--upstream", upstream.url, "--out", "out.json", *more, status=status
+        )
+
+    return run
+
+
+def test_results_transcripts_and_a_replay_all_give_the_report(write_suite, run, bench, upstream):
+    write_suite(TWO_BY_TWO, PREFIXING)
+
+    report = run("--repeats", 2, "--jobs", 3)
+
+    assert [(a["arm"], a["runs"], a["pass_rate"]) for a in report["arms"]] == [
+        ("plain", 4, 0),
+        ("polite", 4, 1),
+    ]
+    assert report["arms"][0]["cost_usd"] == approx(4 * CALL_USD)
+    assert sorted(path.name for path in Path("out").glob("one.*")) == [
+        f"one.{arm}.r{n}.jsonl" for arm in ("plain", "polite") for n in (1, 2)
+    ]
+    assert bench("report", "out.json") == bench("report", "out.json", "out") == report
+    assert findings(bench("report", "out")) == findings(report)
+    assert findings(bench("run", ".", "--replay", "out", "--jobs", 3)) == findings(report)
+    assert len(upstream.received) == 8
+
+
+def test_a_replay_judges_afresh_and_says_where_the_agent_changed(write_suite, run, bench):
+    write_suite(ONE_TASK, "print(ask('a'))")
+    assert run()["arms"][0]["pass_rate"] == 1
+
+    write_suite(ONE_TASK.replace("hello", "goodbye"), "print(ask('a'))")
+    assert bench("run", ".", "--replay", "out")["arms"][0]["pass_rate"] == 0
+
+    write_suite(ONE_TASK, "print(ask('b'))")
+    (error,) = bench("run", ".", "--replay", "out", status=1)["errors"]
+    assert "request 1 was not recorded" in error["error"]
+    assert "messages[0].content" in error["error"]
+
+
+def test_crashes_timeouts_and_outages_are_errors_and_no_failures(write_suite, run, upstream):
+    upstream.respond = lambda got: (int(said(got)), {}, {"error": {"message": "no"}})
+    write_suite(
+        """
+        [arms.a]
+        [defaults]
+        check.contains = "hello"
+        [tasks]
+        crash = {}
+        slow.timeout = 0.2
+        outage.prompt = "503"
+        too_long.prompt = "400"
+        """,
+        """
+        if task["task"] == "crash":
+            sys.exit("boom")
+        if task["task"] == "slow":
+            time.sleep(60)
+        try:
+            ask(task["prompt"])
+        except urllib.error.HTTPError as error:
+            print("I give up:", error.read())
+        """,
+    )
+
+    report = run(status=1)
+
+    assert {error["task"]: error["error"] for error in report["errors"]} == {
+        "crash": "the agent exited with 1: boom",
+        "slow": "the agent timed out after 0.2 s",
+        "outage": "the provider failed: HTTP 503: no",
+    }
+    assert (report["arms"][0]["failed"], report["arms"][0]["errors"]) == (1, 3)
+
+
+def test_another_actors_calls_stay_out_of_the_agents_figures(write_suite, run):
+    write_suite(ONE_TASK, "ask('hi', **{'x-replaykit-actor': 'customer'}); print(ask('a'))")
+
+    (arm,) = run()["arms"]
+
+    assert (arm["model_calls"], arm["usage"]["input_tokens"]) == (1, 100)
+    assert (arm["cost_usd"], arm["other_cost_usd"]) == approx((CALL_USD, CALL_USD))
+
+
+def test_the_agent_works_on_a_copy_and_is_not_told_what_is_expected(write_suite, run, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "a.txt").write_text("mine")
+    write_suite(
+        """
+        [arms.a]
+        files = {"RULES.md" = "be brief"}
+        [tasks.t]
+        folder = "app"
+        expected.secret = 1
+        check = {file = "a.txt", equals = "mine, be brief, False"}
+        """,
+        """
+        a = Path("a.txt")
+        a.write_text(f"{a.read_text()}, {Path('RULES.md').read_text()}, {'expected' in task}")
+        """,
+    )
+
+    assert run()["arms"][0]["pass_rate"] == 1
+    assert (tmp_path / "app" / "a.txt").read_text() == "mine"
+
+
+REMEMBERING = """
+    report(seen=len(list(state.iterdir())))
+    (state / f"{task['task']}{task['iteration']}").touch()
+"""
+
+
+def seen(arm):
+    trials = json.loads(Path("out.json").read_text())["trials"]
+    return [trial["metrics"]["seen"] for trial in trials if trial["arm"] == arm]
+
+
+def test_state_is_kept_through_a_group_or_the_suite_but_never_a_repeat(write_suite, run):
+    toml = """
+        arms.none.only = "g"
+        arms.by_group.keep_state = "group"
+        arms.whole.keep_state = "suite"
+        tasks = {a.group = "g", b.group = "h"}
+    """
+    write_suite(toml, REMEMBERING)
+
+    run("--iterations", 2, "--repeats", 2, "--jobs", 4)
+
+    assert seen("none") == [0, 0] * 2
+    assert seen("by_group") == [0, 0, 1, 1] * 2
+    assert seen("whole") == [0, 1, 2, 3] * 2
+
+
+def test_state_survives_a_resume_and_can_start_another_run(write_suite, run, bench):
+    write_suite("arms.m.keep_state = 'suite'\ntasks.a = {}", REMEMBERING)
+    run()
+
+    run("--resume", "--iterations", 3)
+
+    assert seen("m") == [0, 1, 2]
+    (last,) = Path("out.state").iterdir()
+    warm = bench("run", ".", "--dry", "--state", last)
+    assert warm["arms"][0]["figures"]["metric:seen"]["value"] == 3
+    assert sorted(path.name for path in last.iterdir()) == ["a1", "a2", "a3"]
+
+
+def test_the_budget_stops_a_runaway_agent(write_suite, run, upstream):
+    write_suite(ONE_TASK, "while True: ask('again'); time.sleep(0.05)")
+
+    report = run("--max-cost", CALL_USD * 2.5, status=1)
+
+    assert "unfinished: 0 of its 1 runs" in report["notes"][0]
+    assert len(upstream.received) >= 3
+    paid = len(upstream.received)
+    run("--max-cost", CALL_USD * 2.5, "--resume", status=1)
+    assert len(upstream.received) == paid
+
+
+def test_a_budget_that_cannot_be_kept_stops_the_run(write_suite, run, upstream):
+    upstream.respond = lambda _: (200, {}, {**chat_response("hello"), "usage": None})
+    write_suite(ONE_TASK, "ask('a'); time.sleep(60)")
+
+    assert run("--max-cost", 5, status=1)["arms"] == []
+
+
+def test_resume_retries_an_outage_and_pays_only_for_what_is_new(write_suite, run, upstream):
+    write_suite(ONE_TASK, "ask('first'); print(ask('second'))")
+    upstream.queue(chat_response("hello"))
+    upstream.queue({"error": {"message": "down"}}, 503)
+    run(status=1)
+
+    (arm,) = run("--resume")["arms"]
+
+    assert [said(received) for received in upstream.received] == ["first", "second", "second"]
+    assert (arm["passed"], arm["errors"], arm["model_calls"]) == (1, 0, 2)
+
+
+def test_earlier_work_is_neither_overwritten_nor_mixed_in(write_suite, run, bench):
+    write_suite(ONE_TASK)
+    run()
+
+    with pytest.raises(ReplaykitError, match="Add --resume to go on with it"):
+        run()
+    with pytest.raises(ReplaykitError, match="recorded with model unset, and now it is other"):
+        run("--resume", "--model", "other")
+    with pytest.raises(ReplaykitError, match="recorded with dry unset"):
+        run("--resume", "--dry")
+    with pytest.raises(ReplaykitError, match=r"agent\.py exists, and is no results file"):
+        bench("run", ".", "--dry", "--out", "agent.py")
+
+
+def test_a_key_that_the_agent_prints_reaches_no_file(write_suite, run, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "0123456789abcdefghijklmn")
+    write_suite(ONE_TASK, "sys.exit('bad key ' + os.environ['OPENAI_API_KEY'])")
+
+    (error,) = run(status=1)["errors"]
+
+    assert error["error"] == "the agent exited with 1: bad key [REDACTED]"
+    assert "0123456789abcdef" not in Path("out/t.a.r1.jsonl").read_text()
+
+
+def running(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can follow a daemon")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_an_interrupted_run_leaves_no_process_and_resumes_without_paying_twice(
+    write_suite, run, upstream, tmp_path, name
+):
+    write_suite(
+        "arms.a = {}\ndefaults.check.contains = 'hello'\ntasks = {one = {}, two = {}}",
+        """
+        import subprocess
+        ask(task["task"] + " begins")
+        if task["task"] == "two" and (pids := os.environ.get("PIDS")):
+            daemon = subprocess.Popen(["sleep", "60"], start_new_session=True)
+            Path(pids + ".new").write_text(f"{os.getpid()} {daemon.pid}")
+            os.rename(pids + ".new", pids)
+            time.sleep(60)
+        print(ask(task["task"] + " ends"))
+        """,
+    )
+    pids, number = tmp_path / "pids", getattr(signal, name)
+    command = [*REPLAYKIT, "bench", "run", ".", "--upstream", upstream.url, "--out", "out.json"]
+    env = {**os.environ, "PIDS": str(pids), "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=env) as process:
+        wait_until(pids.exists)
+        process.send_signal(number)
+    assert process.returncode == {"SIGINT": 130, "SIGKILL": -9}[name]
+    wait_until(lambda: not any(running(int(pid)) for pid in pids.read_text().split()))
+
+    (arm,) = run("--resume")["arms"]
+
+    assert [said(r) for r in upstream.received] == [
+        "one begins",
+        "one ends",
+        "two begins",
+        "two ends",
+    ]
+    assert (arm["runs"], arm["passed"], arm["model_calls"]) == (2, 2, 4)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 45
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
