@@ -79,6 +79,7 @@ class Checked(Struct, frozen=True):
     labels: dict[str, str] = {}
     stand_in: bool = False
     baseline: str | None = None
+    baseline_index: int | None = None
 
 
 class CheckReport(Struct, frozen=True, kw_only=True):
@@ -86,6 +87,11 @@ class CheckReport(Struct, frozen=True, kw_only=True):
     passed: bool
     counts: dict[Status, int]
     results: list[Checked]
+
+
+class Budgeted(NamedTuple):
+    summary: RunSummary
+    checks: list[Check]
 
 
 class _Reading(NamedTuple):
@@ -143,10 +149,7 @@ def _tolerances(given: Mapping[str, float | str]) -> Iterator[tuple[Measure, Tol
         yield measure, Tolerance(*amount, chosen=measure in chosen)
 
 
-def check_run(
-    run: Run, rules: Rules, prices: Prices, baselines: Sequence[RunSummary] | None = None
-) -> Checked:
-    """The baseline is the last of `baselines` with the run's labels, or else the last of all."""
+def check_budgets(run: Run, rules: Rules, prices: Prices) -> Budgeted:
     summary = summarize_run(run, prices)
     readings = _readings(summary)
     checks = [_budget(name, limit, readings[name]) for name, limit in rules.budgets.items()]
@@ -160,16 +163,41 @@ def check_run(
     if checks and not summary.model_calls:
         note = "the run has no model call that succeeded, so its budgets prove nothing"
         checks.append(Check("model-calls", "unknown", notes=[note]))
-    baseline = None
-    if baselines:
-        baseline = next((b for b in reversed(baselines) if b.labels == run.labels), baselines[-1])
-        checks += _against(summary, baseline, rules.tolerances)
-    elif baselines is not None:
-        note = "no readable baseline has this file's name; copy the file there to accept it"
-        checks.append(Check("baseline", "unknown", notes=[note]))
-    passed = all(check.ok for check in checks)
-    source = baseline.source if baseline else None
-    return Checked(run.source, run.index, passed, checks, run.labels, run.stand_in, source)
+    return Budgeted(summary, checks)
+
+
+def check_runs(
+    runs: Sequence[Budgeted], rules: Rules, baselines: Sequence[RunSummary] | None
+) -> Iterator[Checked]:
+    """Finish the checks of one file. `baselines` is None where none were asked for."""
+    partners = _partners([run.summary for run in runs], baselines or [])
+    for (run, checks), baseline in zip(runs, partners, strict=True):
+        if baseline:
+            checks = [*checks, *_against(run, baseline, rules.tolerances)]
+        elif baselines is not None:
+            note = "no readable baseline has this file's name; copy the file there to accept it"
+            checks = [*checks, Check("baseline", "unknown", notes=[note])]
+        yield Checked(
+            run.source,
+            run.index,
+            all(check.ok for check in checks),
+            checks,
+            run.labels,
+            run.stand_in or bool(baseline and baseline.stand_in),
+            baseline.source if baseline else None,
+            baseline.index if baseline else None,
+        )
+
+
+def _partners(
+    runs: Sequence[RunSummary], baselines: Sequence[RunSummary]
+) -> list[RunSummary | None]:
+    """Pair by place where the labels agree; else take the last with equal labels, or the last."""
+    if [run.labels for run in runs] == [run.labels for run in baselines]:
+        return list(baselines)
+    latest = {frozenset(run.labels.items()): run for run in baselines}
+    last = baselines[-1] if baselines else None
+    return [latest.get(frozenset(run.labels.items()), last) for run in runs]
 
 
 def check_file(source: str, problems: Sequence[Problem], error: str | None) -> Checked:
@@ -251,6 +279,8 @@ def _against(
             continue
         scale = then.value if tolerance.relative and measure != "cache_hit" else 1
         slack = tolerance.amount * scale
+        if measure not in ("cost", "cache_hit"):
+            slack = math.floor(round(slack, 6))
         least = None if measure in ("cost", "tokens") else max(then.value - slack, 0)
         most = None if measure == "cache_hit" else then.value + slack
         notes, estimated = [now.gap] if now.gap else [], now.estimated or then.estimated

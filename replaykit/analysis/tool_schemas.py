@@ -13,6 +13,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from replaykit.analysis.threads import steps_of
+from replaykit.dialects.fields import array, obj
 from replaykit.transcript.jsonpath import format_path
 from replaykit.transcript.prompt import ToolDefinition
 from replaykit.transcript.records import Run, ToolCall
@@ -35,6 +36,12 @@ def argument_flaws(run: Run) -> Iterator[Flaw]:
         if step.call.tool_calls and step.prompt and step.dialect:
             read = readers.setdefault(step.dialect.name, Memo(step.dialect.tools))
             defined = {tool.name: tool for tools in read.each(step.prompt.tools) for tool in tools}
+            if any(call.name not in defined for call in step.call.tool_calls):
+                # A tool search puts definitions among the messages.
+                late = (
+                    raw for item in step.prompt.messages for raw in array(obj(item).get("tools"))
+                )
+                defined |= {tool.name: tool for raw in late for tool in read(raw)}
         for call in step.call.tool_calls:
             if found := _flaw(call, defined):
                 message = found[0]

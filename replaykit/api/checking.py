@@ -2,7 +2,14 @@
 
 from functools import partial
 
-from replaykit.analysis.checks import Checked, Rules, check_file, check_run, missing_run
+from replaykit.analysis.checks import (
+    Checked,
+    Rules,
+    check_budgets,
+    check_file,
+    check_runs,
+    missing_run,
+)
 from replaykit.analysis.summary import RunSummary, summarize_run
 from replaykit.api.folders import files_by_name, is_folder, is_log, namesake
 from replaykit.api.sources import Found, find_files, work_on_file
@@ -44,11 +51,11 @@ class Checker:
         if self._against is not None:
             baseline = paired if self._named else Found(self._against, named=True)
             baselines = self._baseline(baseline) if baseline else []
-        work = partial(check_run, rules=self._rules, prices=self._prices, baselines=baselines)
+        work = partial(check_budgets, rules=self._rules, prices=self._prices)
         result = work_on_file(work, self._choice, file)
         if result.values or result.error:
             self._note(file.path, result.problems, result.error)
-            self.results += result.values
+            self.results += check_runs(result.values, self._rules, baselines)
         elif baselines and paired:
             self.results.append(missing_run(paired.path))
 

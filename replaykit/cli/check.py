@@ -82,9 +82,9 @@ def command(
     for failure in checker.errors:
         error(failure)
     verdicts = check_report(checker.results)
-    report(verdicts, check_blocks(verdicts), as_json=as_json, md=md)
     if junit:
         write_file(junit, junit_xml(verdicts))
+    report(verdicts, check_blocks(verdicts), as_json=as_json, md=md)
     raise Exit(2 if checker.errors else int(not verdicts.passed))
 
 

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from replaykit.analysis.checks import Check, Checked, CheckReport
 from replaykit.render.comments import COMMENT_ROOM, within
 from replaykit.render.document import Block, Facts, Heading, Inline, Paragraph, Span, Style
-from replaykit.render.text import STAND_IN_NOTICE, excerpt, percent, plural, printable, usd
+from replaykit.render.text import STAND_IN_NOTICE, count, excerpt, percent, plural, printable, usd
 
 _STYLES: dict[str, Style] = {"passed": "good", "failed": "bad", "unknown": "bad", "skipped": "dim"}
 _WORDS = {"passed": "ok", "failed": "FAILED", "unknown": "CANNOT JUDGE", "skipped": "skipped"}
@@ -57,6 +57,7 @@ def _results(results: Sequence[Checked], in_full: bool) -> Iterator[Block]:
             title: list[str | Span] = [Span(result.source, "code"), _which_run(result, ", ")]
             if result.baseline:
                 title += ", against ", Span(result.baseline, "code")
+                title.append(f", run {result.baseline_index}")
             yield Facts([row for check in listed for row in _rows(check)], title)
 
 
@@ -100,7 +101,7 @@ def _figure(measure: str | None, value: float | None) -> str:
         return ""
     if measure == "cost":
         return usd(value)
-    return percent(value) if measure == "cache_hit" else f"{round(value, 6):,.12g}"
+    return percent(value) if measure == "cache_hit" else count(value)
 
 
 def junit_xml(report: CheckReport) -> bytes:

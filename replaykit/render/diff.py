@@ -41,6 +41,7 @@ from replaykit.render.words import word_spans
 
 _MOST_ROWS = 40
 _MOST_CHANGES = 8  # of one step
+_LONG_PASSAGE = 60
 _NAMES = {
     "model": "model",
     "system": "system prompt",
@@ -270,7 +271,7 @@ def _body(diff: Diff, *, turns: bool = False) -> Iterator[Block]:
     changed = [step for step in diff.steps if step.changes or not (step.a and step.b)]
     if changed:
         yield Heading("Changed steps", 3)
-        most = _MOST_ROWS // 2 if turns else 5
+        most = _MOST_ROWS // 2 if turns else 3
         yield from map(_step, changed[:most])
         yield from _left_out(len(changed) - most, "changed step")
 
@@ -282,12 +283,23 @@ def _prompt_change(change: PromptChange, paired: int) -> Block:
     varies = "; it varies, and this is the first" if change.varies else ""
     name = change_name(change)
     title: Inline = [Span(name[0].upper() + name[1:], "strong"), f", in {calls}{varies}"]
-    return Facts([("", word_spans(change.words))], title)
+    return Facts([("", _words(change))], title)
+
+
+def _words(change: Change) -> Inline:
+    """A long passage and what replaced it each start a line."""
+    shown: list[str | Span] = []
+    for span in word_spans(change.words):
+        last = shown[-1] if shown else ""
+        if isinstance(span, Span) and isinstance(last, Span) and len(last.text) > _LONG_PASSAGE:
+            shown.append("\n")
+        shown.append(span)
+    return shown
 
 
 def _step(step: DiffStep) -> Block:
     rows: list[tuple[str, Inline]] = [
-        (change_name(change), word_spans(change.words)) for change in step.changes[:_MOST_CHANGES]
+        (change_name(change), _words(change)) for change in step.changes[:_MOST_CHANGES]
     ]
     if len(step.changes) > _MOST_CHANGES:
         rows.append(("", Span(f"and {len(step.changes) - _MOST_CHANGES:,} more", "dim")))
@@ -315,7 +327,8 @@ def _turns(diff: Diff) -> Iterator[Block]:
         if room <= 0:
             break
         if quiet and len(steps) > 2 and len(diff.steps) > 12:
-            rows.append(["", _OPS["same"], Span(plural(len(steps), "step"), "dim"), ""])
+            calls = [s.call_a or 0 for s in steps], [s.call_b or 0 for s in steps]
+            rows.append(["", _OPS["same"], *(Span(call_list(side, 2), "dim") for side in calls)])
             steps_shown += len(steps)
             continue
         for step in steps[:room]:

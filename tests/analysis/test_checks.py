@@ -1,7 +1,13 @@
 import pytest
 from msgspec.structs import replace
 
-from replaykit.analysis.checks import CheckSettings, check_report, check_run, rules_of
+from replaykit.analysis.checks import (
+    CheckSettings,
+    check_budgets,
+    check_report,
+    check_runs,
+    rules_of,
+)
 from replaykit.analysis.summary import summarize_run
 from replaykit.errors import ReplaykitError
 from replaykit.pricing.prices import Prices
@@ -9,12 +15,14 @@ from replaykit.render.checks import check_blocks
 from replaykit.render.markdown import to_markdown
 from replaykit.transcript.records import ToolCall, Usage
 from tests.analysis.diff.agents import ASK, DONE, LOOKUP, SCRIPT, agent, tool
+from tests.support import make_run
 
 
 def checked(run, baseline=None, **settings):
     prices = Prices.load()
     baselines = baseline and [summarize_run(baseline, prices)]
-    return check_run(run, rules_of(CheckSettings(**settings)), prices, baselines)
+    rules = rules_of(CheckSettings(**settings))
+    return next(check_runs([check_budgets(run, rules, prices)], rules, baselines))
 
 
 def not_passed(result):
@@ -171,3 +179,14 @@ def test_an_invented_tool_and_broken_json_fail_and_a_missing_request_is_unknown(
         'call 3, lookup: the arguments are no JSON object: {"order',
         "call 1, lookup: the request was not kept, so its schema is unknown",
     ]
+
+
+def test_a_tool_that_a_search_added_to_the_history_is_defined():
+    found = {"type": "function", "name": "lookup", "parameters": {"required": ["order"]}}
+    request = {"model": "gpt-4o", "input": [{"type": "tool_search_output", "tools": [found]}]}
+    asked = {"type": "function_call", "call_id": "c", "name": "lookup", "arguments": "{}"}
+    run = make_run([(request, {"output": [asked]})], url="https://api.openai.com/v1/responses")
+
+    [check] = checked(run, valid_arguments=True).checks
+
+    assert check.notes == ["call 1, lookup: 'order' is a required property"]

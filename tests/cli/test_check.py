@@ -83,3 +83,10 @@ def test_a_folder_without_transcripts_does_not_pass(tmp_path):
     (tmp_path / "settings.json").write_text('{"theme": "dark"}')
 
     assert verdicts(".") == (2, [(".", "intact", "failed")])
+
+
+def test_a_file_of_several_runs_keeps_to_a_copy_of_itself():
+    for name in ("old.jsonl", "new.jsonl"):
+        write_runs(name, [agent(ASK, DONE), agent(*SCRIPT)])
+
+    assert verdicts("new.jsonl", "--against", "old.jsonl") == (0, [])

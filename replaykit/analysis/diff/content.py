@@ -213,16 +213,15 @@ class _RequestReader:
 
     def rewrite(self, step: Step, prompt: Prompt) -> Rewrite | None:
         """Find what the agent edited or dropped of the history that it had already sent."""
-        if not (step.parent and step.parent.prompt) or prompt.previous_response_id:
+        if not (step.parent and step.parent.prompt) or step.link in ("stored", "string"):
+            return None
+        if step.parent.dialect is not step.dialect:  # another API spells the same history anew
             return None
         before, history = step.parent.prompt.messages, prompt.messages
-        end = len(history) - len(step.new_messages)
-        for in_reply in (False, True):  # go back to where the previous reply starts
-            while end and (self._message(history[end - 1]).role == "assistant") == in_reply:
-                end -= 1
-        after = history[:end]
-        if before == after:
+        if history[: len(before)] == before:
             return None
+        summary = step.link == "summary"
+        after = history[: len(history) - len(step.new_messages) if summary else step.carried]
         moved = list(compress(count(), map(is_not, before, after)))
         shared = min(len(before), len(after))
         old, new = (

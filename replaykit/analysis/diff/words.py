@@ -20,6 +20,7 @@ _LONGEST_WORD = 64
 _WINDOW = 200  # words that are compared at a time, since comparing is quadratic
 _ANCHOR = 48  # characters that must agree for the texts to count as back in step
 _ANCHOR_TRIES = 32
+_CHANCE = 16  # characters that two unrelated passages may well share
 _REWRITE_CHECKED = 20_000  # characters
 
 Op = Literal["same", "removed", "added"]
@@ -65,11 +66,11 @@ def without_figures(text: str) -> str:
 
 def _middle(a: str, b: str) -> _Edit:
     head = common_prefix(a, b)
-    if not all(_ends_word(text, head) for text in (a, b)):
+    if not (_ends_word(a, head) and _ends_word(b, head)):
         head = _word_start(a, 0, head)
     tail = min(common_suffix(a, b), min(len(a), len(b)) - head)
     for _ in range(min(tail, _LONGEST_WORD)):
-        if all(_ends_word(text, len(text) - tail) for text in (a, b)):
+        if _ends_word(a, len(a) - tail) and _ends_word(b, len(b) - tail):
             break
         tail -= 1
     return head, len(a) - tail, head, len(b) - tail
@@ -120,12 +121,15 @@ def _shorten(text: str, head: int, tail: int) -> str:
 
 
 def _joined(a: str, edits: Iterator[_Edit]) -> Iterator[_Edit]:
-    """Make one change of neighbours that only a space or a sign separates."""
+    """Make one change of neighbours with only a sign, or a chance word, between them."""
     held = next(edits, None)
     if held is None:
         return
     for edit in edits:
-        if edit[0] - held[1] <= 2 and not any(map(str.isalnum, a[held[1] : edit[0]])):
+        gap = edit[0] - held[1]
+        smaller = min(max(one[1] - one[0], one[3] - one[2]) for one in (held, edit))
+        sign = gap <= 2 and not any(map(str.isalnum, a[held[1] : edit[0]]))
+        if sign or gap <= min(smaller // 3, _CHANCE):
             held = (held[0], edit[1], held[2], edit[3])
         else:
             yield held
