@@ -51,6 +51,8 @@ class LoopDetector:
     def __init__(
         self, settings: str | os.PathLike[str] | DetectorSettings = DEFAULT, /, **changes: Any
     ) -> None:
+        if "base" in changes:
+            raise TypeError("give the base first, as in LoopDetector('cline', gate=False)")
         if not isinstance(settings, DetectorSettings):
             settings = load_detector(settings)
         self._settings = with_changes(settings, changes, "LoopDetector") if changes else settings

@@ -89,9 +89,9 @@ def with_changes(
         if isinstance(merged[key], dict) and isinstance(value, Mapping):
             # The new keys come first, since the first pattern in `tools` that matches wins.
             value = {**value, **{k: v for k, v in merged[key].items() if k not in value}}
-        merged[key] = value
+        merged[key] = _lowered(value) if key in (*_CHOICES, "base") else value
     try:
-        changed = msgspec.convert(merged, DetectorSettings)
+        changed = msgspec.convert(merged, DetectorSettings, strict=False)
     except msgspec.ValidationError as error:
         raise ReplaykitError(f"{source}: {_explained(error)}") from None
     for rule in ("same_failure", "scattered_repeat"):
@@ -104,6 +104,14 @@ def with_changes(
     return changed
 
 
+def _lowered(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _lowered(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_lowered(item) for item in value]
+    return value.lower() if isinstance(value, str) else value
+
+
 def _preset(name: str) -> DetectorSettings:
     return DetectorSettings() if name == DEFAULT else _from_file(str(_PRESETS / f"{name}.toml"))
 
@@ -112,6 +120,8 @@ def _from_file(name: str) -> DetectorSettings:
     from replaykit.transcript.config import read_config  # the default detector reads no file
 
     changes = read_config(name)
+    if not changes:
+        raise ReplaykitError(f"{name}: holds no setting. docs/loops.md shows a settings file.")
     base = str(changes.get("base", DEFAULT)).lower()
     if base not in preset_names():
         raise ReplaykitError(f"{name}: base: no preset {base!r}. Use one of: {_known_presets()}.")

@@ -12,7 +12,8 @@ from replaykit.errors import ReplaykitError
     [
         b"gate = false\n[repeat]\nstop = 9\n",
         codecs.BOM_UTF8 + b"gate = false\r\nrepeat.stop = 9\r\n",
-        '{"gate": false, "repeat": {"stop": 9}}'.encode("utf-16"),
+        b'base = "Default"\ngate = false\nrepeat.stop = "9"\nresults = "Masked"',
+        '{"gate": false, "repeat": {"stop": 9.0}}'.encode("utf-16"),
     ],
 )
 def test_a_file_states_only_what_differs(tmp_path, content):
@@ -47,6 +48,7 @@ def test_a_tool_can_be_given_a_class():
         ("gate_share = 60", "gate_share: Expected `float` <= 1"),
         ('tools.bash = "batch"', "tools: Invalid enum value 'batch'. Use one of: think, fetch"),
         ('base = "other"', "base: no preset 'other'. Use one of: default, cline"),
+        ("", "holds no setting"),
         ("format = 2", "format: this replaykit reads format 1"),
         ("window = 4", "scattered_repeat: 6 calls never fit in a window of 4"),
         ("gate = \n", "not valid TOML: Invalid value (at line 1"),
