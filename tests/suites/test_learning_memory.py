@@ -14,6 +14,8 @@ OLD = Memory("sort the long", "list", created=0, credit=0.5)
 TWIN = Memory("sort the long", "queue", created=40, credit=1.0, attempts=2)
 FRESH = Memory("sort the big", "tree", created=80, credit=0.4)
 OTHER = Memory("parse one json", "file", created=80, credit=1.0)
+STORED = """{"format": 1, "now": 1,
+  "memories": [{"task": "a", "lesson": "b", "created": 0, "credit": %s}]}"""
 
 
 def bank(**settings):
@@ -75,7 +77,8 @@ def test_consolidation_merges_near_copies_into_the_better_one():
     lessons = Bank(Settings(consolidate_at=4), [worse, better, apart, weak], now=40)
 
     assert lessons.consolidate() == 1
-    assert lessons.memories == [Memory("sort the list", "long", 40, approx(1.4), 2), apart, weak]
+    assert lessons.memories == [better, apart, weak]
+    assert (better.attempts, better.reliability) == (2, approx(0.7))
 
 
 def test_the_hundredth_memory_leaves_the_best_75():
@@ -95,7 +98,9 @@ def test_a_saved_bank_loads_as_it_was(tmp_path):
     assert Bank.load(tmp_path / "memories.json", Settings()) == bank()
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"format": 2}', '{"format": 1, "memories": [{}]}'])
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"format": 2}', *(STORED % n for n in ("null", "NaN", 2))]
+)
 def test_a_bank_that_cannot_be_read_is_named(tmp_path, text):
     (tmp_path / "memories.json").write_text(text)
 
