@@ -90,7 +90,7 @@ def offers_for(models: Iterable[str], prices: Prices) -> dict[str, Offer]:
     for model in models:
         offer = prices.offer(model.strip())
         if offer is None:
-            near = get_close_matches(model.lower(), prices.model_names(), cutoff=0.7)
+            near = get_close_matches(model.lower(), prices.model_names(), n=2, cutoff=0.7)
             raise ReplaykitError(
                 f"the price of {model!r} is unknown."
                 + (f" Did you mean {' or '.join(near)}?" if near else "")
@@ -193,10 +193,7 @@ def _simulated(
     simulator = Simulator(rules)
     outcomes = {}
     for step, usage in usages.items():
-        # Cache figures without a marker in the request: a gateway added its own.
-        cached = bool(usage.cache_read_tokens or usage.cache_write_tokens)
-        add = step in added or (cached and rules.markers == "required")
-        if outcome := simulator.send(step, usage, add_markers=add):
+        if outcome := simulator.send(step, usage, add_markers=step in added):
             outcomes[step] = outcome
     return outcomes
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -264,7 +265,8 @@ def _head(step: Step) -> tuple[str | None, str | None]:
 
 def _has_another_job(step: Step, parent: Step, *, alone: bool) -> bool:
     own, other = _instructions(step), _instructions(parent)
-    if 2 * len(set(own) & set(other)) >= len(set(own) | set(other)):
+    own_pairs, other_pairs = set(pairwise(own)), set(pairwise(other))
+    if 2 * len(own_pairs & other_pairs) >= min(len(own_pairs), len(other_pairs)):
         return False
     no_tools = step.prompt and parent.prompt and parent.prompt.tools and not step.prompt.tools
     another_model = step.call.model != parent.call.model

@@ -89,14 +89,30 @@ NOVA = CacheRules(
 )
 DEEPSEEK = CacheRules(
     name="DeepSeek",
-    sources=("https://api-docs.deepseek.com/guides/kv_cache/",),
+    sources=("https://api-docs.deepseek.com/guides/kv_cache/", "recorded usage"),
     minimum=64,
-    block=64,
+    block=128,
     lifetime=3 * HOUR,  # "hours to days"
     system_first=True,
     caches_output=True,
 )
-MISTRAL = CacheRules(name="Mistral", sources=("recorded usage",), block=16)
+MISTRAL = CacheRules(
+    name="Mistral",
+    sources=(
+        "https://docs.mistral.ai/studio-api/conversations/advanced/prompt-caching",
+        "recorded usage",
+    ),
+    block=16,
+    lifetime=5 * MINUTE,  # assumed
+    settings=("prompt_cache_key",),
+)
+CEREBRAS = CacheRules(
+    name="Cerebras",
+    sources=("https://inference-docs.cerebras.ai/capabilities/prompt-caching",),
+    block=128,
+    lifetime=5 * MINUTE,
+)
+OTHER_HOST = replace(CEREBRAS, name="rules assumed for this host", sources=())
 PLAIN_PREFIX = CacheRules(
     name="a plain prefix cache",
     sources=(
@@ -107,6 +123,8 @@ PLAIN_PREFIX = CacheRules(
     caches_output=True,
     settings=("cache_salt", "chat_template_kwargs"),
 )
+STAND_IN_PLAIN = CacheRules(name="the stand-in", sources=(), block=16)
+STAND_IN_MARKED = replace(STAND_IN_PLAIN, markers="required")
 
 # The first pattern found in "provider model" wins. Gateways pass on the maker's rules.
 RULES: list[tuple[str, CacheRules]] = [
@@ -114,18 +132,20 @@ RULES: list[tuple[str, CacheRules]] = [
     (r"claude.*(opus-4-[56]|haiku-4-5)|^aws .*opus-4-7", replace(ANTHROPIC, minimum=4096)),
     (r"claude.*(opus-4-7|3-5-haiku|3-haiku|haiku-3)", replace(ANTHROPIC, minimum=2048)),
     (r"claude|^anthropic ", ANTHROPIC),
-    (r"gpt-oss", PLAIN_PREFIX),
     (r"gpt-(5-[6-9]\b|[6-9])", OPENAI_MARKED),
-    (r"gpt-|[ /]o[134]\b|^openai ", OPENAI),
+    (r"gpt-(?!oss)|[ /]o[134]\b|^openai ", OPENAI),
     (r"gemini-2", replace(GEMINI, minimum=2048)),
     (r"gemini", GEMINI),
     (r"amazon-nova", NOVA),
     (r"^deepseek |deepseek-(chat|reasoner|flash|v4)", DEEPSEEK),
     (r"^mistral ", MISTRAL),
+    (r"^cerebras ", CEREBRAS),
+    (r"^(aws|azure|google|groq|x-ai|openrouter|together|fireworks|novita) ", OTHER_HOST),
+    (r"^(moonshotai|minimax|zai|zhipuai|baseten|cohere|huggingface_\S+) ", OTHER_HOST),
 ]
 
 #: Every request field that is known to cost the cache somewhere.
-SETTINGS = tuple(dict.fromkeys(name for _, rules in RULES for name in rules.settings))
+SETTINGS = sorted({*PLAIN_PREFIX.settings, *(name for _, own in RULES for name in own.settings)})
 
 
 @lru_cache(maxsize=1024)

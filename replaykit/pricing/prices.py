@@ -72,7 +72,7 @@ class Prices:
         return self._offer((model,), provider, at, None)
 
     def model_names(self) -> list[str]:
-        return [*self._own, *table.model_names()]
+        return sorted({*self._own, *table.model_names()})
 
     def _offer(
         self,
@@ -106,7 +106,8 @@ class Prices:
                 factor = 1 if own.tier or not tier else USUAL_TIER_FACTORS.get(tier, 1)
                 seller = own.provider or provider
                 return Offer(name, seller, own.rates().scaled(factor), own.cache_minimum)
-        for name in names:
+        # A server that answers as another model than the one asked for does not bill as that one.
+        for name in (name for name in names if name.rpartition("/")[2] in names[0]):
             listing = table.find(name, provider)
             if listing and (rates := table.rates_of(listing, at, tier)):
                 return Offer(listing.model.id, listing.provider, rates)

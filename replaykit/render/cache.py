@@ -20,7 +20,7 @@ _CAUSES: dict[Cause, str] = {
     "below_minimum": "The prompt was too short to be cached",
     "no_breakpoint": "No cache marker covered the prompt",
     "concurrent": "Calls started before the cache was written",
-    "unexplained": "Unexplained",
+    "unexplained": "The provider did not reuse the prompt",
 }
 _CULPRITS: dict[Culprit, str] = {
     "clock": "a timestamp",

@@ -48,6 +48,6 @@ def _dollars(costs: ModelEstimate | Monthly | None) -> list[Inline]:
 def _assumptions(models: list[ModelEstimate]) -> Iterator[tuple[str, Inline]]:
     """What holds for every model is said once."""
     common = [text for text in models[0].assumptions if all(text in m.assumptions for m in models)]
-    yield from (("-" if len(models) == 1 else "all", text) for text in common)
+    yield from (("•" if len(models) == 1 else "all", text) for text in common)
     for own in models:
         yield from ((own.model, text) for text in own.assumptions if text not in common)

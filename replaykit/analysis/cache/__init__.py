@@ -12,10 +12,10 @@ from replaykit.analysis.cache.losses import Loss, findings_of, losses_of
 from replaykit.analysis.cache.report import CacheEconomics, CacheMiss, Finding
 from replaykit.analysis.cache.timing import overlaps
 from replaykit.analysis.threads import Step
-from replaykit.pricing.cache_rules import CacheRules, rules_for
+from replaykit.pricing.cache_rules import STAND_IN_MARKED, STAND_IN_PLAIN, CacheRules, rules_for
 from replaykit.pricing.prices import Offer, Prices
 from replaykit.pricing.rates import Rates
-from replaykit.transcript.records import Call, Run, Usage
+from replaykit.transcript.records import STAND_IN, Call, Run, Usage
 
 __all__ = ["CacheEconomics", "CacheMiss", "Finding", "explain_cache", "rules_of"]
 
@@ -42,6 +42,8 @@ def explain_cache(
 
 
 def rules_of(call: Call, offer: Offer | None) -> CacheRules:
+    if call.provider == STAND_IN:
+        return STAND_IN_MARKED if call.dialect == "anthropic" else STAND_IN_PLAIN
     if offer is None:
         return rules_for(call.provider, call.response_model or call.model)
     return rules_for(offer.provider, offer.model, offer.cache_minimum)
@@ -83,19 +85,20 @@ def _losses(
         seen = _as_seen(stated, [call for step, call in sent.items() if rules[step] == stated])
         judges[stated] = Judge(seen, Layouts(seen))
     heads: set[tuple[str | None, str | None]] = set()
-    first_child: dict[Step, Sent] = {}
+    latest: dict[int, Sent] = {}  # by conversation
     for step, call in sent.items():
         head = (step.call.model, step.call.prefix_hash)
         if step.parent in sent and step.parent and not step.aside:
             judge, parent = judges[rules[step]], step.parent
             returned = head in heads and head != (parent.call.model, parent.call.prefix_hash)
             miss = judge.miss(sent[parent], call, head_seen_before=returned)
-            sibling = first_child.setdefault(parent, call)
-            if sibling is not call and overlaps(sibling.step.call, step.call):
+            sibling = latest[step.conversation]
+            if sibling.step is not parent and overlaps(sibling.step.call, step.call):
                 miss = judge.with_overlap(miss, sibling, call)
             if miss:
                 yield from losses_of(miss, call, judge.rules, rates[step])
         heads.add(head)
+        latest[step.conversation] = call
 
 
 def _as_seen(rules: CacheRules, calls: Sequence[Sent]) -> CacheRules:

@@ -71,7 +71,7 @@ class Judge:
         return Miss(earlier.step, self._rounded(reusable), found)
 
     def with_overlap(self, miss: Miss | None, sibling: Sent, later: Sent) -> Miss | None:
-        """Add what was lost by not waiting for another call that continues the same one."""
+        """Add what was lost by not waiting for another call of the same conversation."""
         old = self.layouts.of(sibling.step, sibling.tokens)
         new = self.layouts.of(later.step, later.tokens)
         if not old or not new or sibling.step.call.model != later.step.call.model:

@@ -135,6 +135,11 @@ class Layout:
             found.append(self.end_marker._replace(long_lived=marker_lifetime(whole_request)))
         elif self.rules.markers == "implicit" and mode != "explicit":
             found.append(self.end_marker)
+        usage = self.step.call.usage
+        if found and usage and usage.cache_write_tokens is not None:
+            # What a call read and wrote reaches just to its last marker, which beats a guess.
+            stored = min((usage.cache_read_tokens or 0) + usage.cache_write_tokens, self.tokens)
+            found[-1] = found[-1]._replace(tokens=stored or found[-1].tokens)
         return found
 
     def reaches(self, entry: Marker, markers: Sequence[Marker]) -> bool:

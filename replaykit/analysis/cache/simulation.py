@@ -44,7 +44,7 @@ class Simulator:
         self._latest: dict[Hashable, _Entry] = {}
 
     def send(self, step: Step, usage: Usage, *, add_markers: bool) -> Outcome | None:
-        """Return None where the request was not kept. Markers are added only if it has none."""
+        """Return None where the request was not kept. Its own markers are never moved."""
         layout = self._layouts.of(step, usage.input_tokens or 0)
         if layout is None:
             return None
@@ -78,7 +78,10 @@ class Simulator:
         if self._rules.markers == "none":
             return []
         markers = layout.markers
-        if add and markers in ([], [layout.end_marker]):
+        usage = layout.step.call.usage
+        if not markers and usage and (usage.cache_read_tokens or usage.cache_write_tokens):
+            add = True  # a gateway added markers of its own
+        if add and all(marker.place == layout.end_marker.place for marker in markers):
             markers = [layout.head_marker, markers[0] if markers else layout.end_marker]
         return [marker for marker in markers if marker.tokens >= self._rules.minimum]
 
