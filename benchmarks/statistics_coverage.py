@@ -10,6 +10,9 @@ from collections import Counter
 from statistics import fmean
 
 from replaykit.bench import statistics
+from replaykit.bench.reporting import build_report
+from replaykit.bench.results import Trial
+from replaykit.transcript.records import Usage
 
 COST_SPREAD_OF_TASKS, COST_SPREAD_OF_RUNS = 0.5, 0.3  # standard deviations of the logarithm
 MEAN_COST = math.exp((COST_SPREAD_OF_TASKS**2 + COST_SPREAD_OF_RUNS**2) / 2)
@@ -60,6 +63,39 @@ def simulate(tasks: int, repeats: int, rate: float, experiments: int) -> dict[st
     return {name: count / experiments for name, count in seen.items()}
 
 
+def false_findings(arms: int, experiments: int) -> dict[str, float]:
+    """Return how often the whole report calls any of some equal arms different: 8 tasks, 3 runs."""
+    rng = random.Random(arms)
+    seen: Counter[str] = Counter()
+    for _ in range(experiments):
+        trials = []
+        for task in map(str, range(8)):
+            chance, size = rng.betavariate(0.5, 0.5), rng.lognormvariate(0, COST_SPREAD_OF_TASKS)
+            for arm in [*map(str, range(arms))] * 3:
+                tokens, ms = (size * rng.lognormvariate(8, COST_SPREAD_OF_RUNS) for _ in range(2))
+                hit = rng.random()
+                trials.append(
+                    Trial(
+                        task=task,
+                        arm=arm,
+                        passed=rng.random() < chance,
+                        usage=Usage(round(tokens), round(tokens * hit)),
+                        cost_usd=tokens * (1 - hit / 2) / 1e6,
+                        latency_ms=round(ms),
+                    )
+                )
+        found = {
+            key
+            for comparison in build_report(trials).comparisons
+            for key, difference in comparison.differences.items()
+            if difference.verdict != "unclear"
+        }
+        seen["pass rate"] += "pass_rate" in found
+        seen["any other figure"] += bool(found - {"pass_rate"})
+        seen["anything"] += bool(found)
+    return {name: count / experiments for name, count in seen.items()}
+
+
 def main() -> None:
     experiments = int(sys.argv[1]) if len(sys.argv) > 1 else 4000
     designs = [(3, 3), (8, 1), (8, 3), (8, 10), (40, 3)]
@@ -74,6 +110,10 @@ def main() -> None:
     for design, shares in rows.items():
         cells = [*map(str, design), *(f"{share:.1%}" for share in shares.values())]
         print("|", " | ".join(cells), "|")
+    for arms in (2, 4):
+        shares = false_findings(arms, experiments)
+        found = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+        print(f"{arms} equal arms are called different in: {found}")
 
 
 if __name__ == "__main__":

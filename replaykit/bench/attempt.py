@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from replaykit.analysis.billing import Charge
 from replaykit.analysis.summary import summarize_call
 from replaykit.bench.checks import Judge, read_reported
+from replaykit.bench.commands import located
 from replaykit.bench.loading import LoadedSuite
 from replaykit.bench.plan import Job, Settings
 from replaykit.bench.processes import run_command
@@ -103,7 +104,7 @@ class Attempts:
                 judge = Judge(space, self.stop)
                 env = _environment(job, space, arm.env) | proxy.environment()
                 finished = run_command(
-                    space.words(arm.command or []),
+                    located(space.words(arm.command or []), Path(self.suite.folder), space.work),
                     folder=space.work,
                     env=env | {"REPLAYKIT_STATE": str(state), "REPLAYKIT_METRICS": str(metrics)},
                     stdin=space.task.prompt,

@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from replaykit.bench.commands import located, split_command
 from replaykit.bench.suite import Arm, Group, Suite, Task, TaskFile, listed
-from replaykit.bench.toml_tables import TomlFile, split_command, suggestion
+from replaykit.bench.toml_tables import TomlFile, suggestion
 from replaykit.bundled import fixtures_dir
 from replaykit.errors import ReplaykitError
 
@@ -22,6 +23,7 @@ class LoadedSuite(Suite, frozen=True, kw_only=True):
     """A suite with its includes read and its defaults filled in. Its paths are absolute."""
 
     folder: str
+    guest: str | None = None  # the arm that --agent added, which is no variant of the others
 
     def tasks_of(self, arm: Arm) -> list[str]:
         return _named_tasks(self.tasks, listed(arm.only) or ["*"])
@@ -69,11 +71,9 @@ def with_agent(suite: LoadedSuite, command: str) -> LoadedSuite:
         words = split_command(command)
     except ValueError as error:
         raise ReplaykitError(f"--agent: {error}") from None
-    # It will start in another folder, where a path from this one would name nothing.
-    words = [str(Path(word).absolute()) if _is_file(word) else word for word in words]
     kept = next((arm.keep_state for arm in suite.arms.values() if arm.keep_state), None)
-    arm = Arm(command=words, env=suite.env, keep_state=kept)
-    return replace(suite, arms={**suite.arms, OWN_ARM: arm})
+    arm = Arm(command=located(words, Path.cwd()), env=suite.env, keep_state=kept)
+    return replace(suite, arms={**suite.arms, OWN_ARM: arm}, guest=OWN_ARM)
 
 
 def chosen_tasks(suite: LoadedSuite, wanted: Sequence[str]) -> list[str]:
@@ -162,10 +162,3 @@ def _task_and_group_names(tasks: dict[str, Task]) -> list[str]:
 
 def _fits(name: str | None, patterns: Iterable[str]) -> bool:
     return name is not None and any(fnmatchcase(name.lower(), p.lower()) for p in patterns)
-
-
-def _is_file(word: str) -> bool:
-    try:
-        return Path(word).is_file()
-    except (OSError, ValueError):  # too long for a name
-        return False

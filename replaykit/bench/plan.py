@@ -64,6 +64,8 @@ def plan(suite: LoadedSuite, settings: Settings) -> list[Job]:
                 for arm in arms[turn:] + arms[:turn]:
                     labels = of_task[task] | _arm_labels(suite, settings, arm)
                     labels |= {"repeat": repeat, "iteration": iteration}
+                    if arm == suite.guest:
+                        del labels["tool_calls_within"]
                     texts = {key: str(value) for key, value in labels.items() if value is not None}
                     chain = _chain(suite, task, arm, repeat)
                     jobs.append(Job(task, arm, repeat, iteration, texts, chain))

@@ -36,11 +36,13 @@ def mean(values: Values) -> Interval:
 
 
 def amount(values: Values) -> Interval:
-    """The mean of values that are never negative. They skew, so its top is on the log scale."""
+    """The mean of values that are never negative. They skew, so the top is stretched."""
     centre = fmean(values)
     if not (margin := _margin(values)):
         return Interval(centre)
-    return Interval(centre, max(0.0, centre - margin), centre * math.exp(margin / centre))
+    # The log scale's stretch, less Student's widening: its exponential is absurd for two tasks.
+    reach = _critical_t(math.inf) * math.sqrt(_variance_of_mean(values)) / centre
+    return Interval(centre, max(0.0, centre - margin), centre + margin * math.expm1(reach) / reach)
 
 
 def share(values: Values, *, runs: int | None = None) -> Interval:

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import shlex
 import tomllib
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -12,6 +11,7 @@ from typing import Any, Union, get_args, get_origin
 
 import msgspec
 
+from replaykit.bench.commands import split_command
 from replaykit.bench.suite import FORMAT, Name, Table, Worktree, listed
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.files import open_input
@@ -72,7 +72,7 @@ class TomlFile:
             self._check(value, fields[key], (*place, key))
             try:
                 table[key] = self._usable(key, value)
-            except ValueError as error:
+            except (ValueError, RuntimeError, OSError) as error:
                 raise self.fault((*place, key), str(error)) from None
 
     def _check_value(self, value: Any, kind: Any, place: Place) -> None:
@@ -104,24 +104,6 @@ class TomlFile:
         if key == "env" and any(not name or "=" in name for name in value):
             raise ValueError("a variable needs a name, without `=`.")
         return value
-
-
-def split_command(command: str | list[str]) -> list[str]:
-    try:
-        words = shlex.split(command) if isinstance(command, str) else command
-    except ValueError as error:
-        raise ValueError(f"cannot be split into words: {error}.") from None
-    if not words:
-        raise ValueError("the command is empty.")
-    if isinstance(command, str) and (operators := {"&&", "||", "|", ">"} & set(command.split())):
-        lexer = shlex.shlex(command, posix=False)
-        lexer.whitespace_split, lexer.commenters = True, ""
-        if unquoted := operators & set(lexer):
-            raise ValueError(
-                f"no shell runs a command, so `{unquoted.pop()}` would be an argument."
-                ' Write ["sh", "-c", "..."].'
-            )
-    return words
 
 
 def suggestion(wrong: str, names: Iterable[str]) -> str:

@@ -93,9 +93,9 @@ def test_tasks_are_chosen_by_name_group_or_glob_and_keep_their_order(write_suite
 def test_ones_own_agent_is_found_from_the_current_folder(write_suite, tmp_path):
     suite = load_suite(write_suite("[arms.a]\nkeep_state = 'group'\n[tasks.t]"))
 
-    arm = with_agent(suite, f"'{sys.executable}' agent.py --fast").arms["agent"]
+    arm = with_agent(suite, f"'{sys.executable}' agent.py suite.toml").arms["agent"]
 
-    assert arm.command == [sys.executable, str(Path("agent.py").absolute()), "--fast"]
+    assert arm.command == [sys.executable, str(Path("agent.py").absolute()), "suite.toml"]
     assert arm.keep_state == "group"
 
 

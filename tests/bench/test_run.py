@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 from pytest import approx
 
 from replaykit.errors import ReplaykitError
-from tests.support import REPLAYKIT, chat_response
+from tests.support import REPLAYKIT, ROOT, chat_response
 
 TWO_BY_TWO = """
     [arms.plain]
@@ -292,3 +293,18 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def test_the_suite_in_the_docs_runs_as_written(bench, tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "experiments.md").read_text(encoding="utf-8")
+    suite, agent = (re.search(f"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("toml", "python"))
+    (tmp_path / "suite.toml").write_text(suite)
+    (tmp_path / "agent.py").write_text(agent)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+    report = bench("run", "suite.toml", "--dry", "--task", "sum", "--arm", "terse", "--repeats", 1)
+
+    assert len(suite.splitlines()) < 25
+    assert bench("verify", "suite.toml")["ok"]
+    assert (report["arms"][0]["model_calls"], report["errors"]) == (1, [])

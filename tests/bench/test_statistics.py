@@ -1,14 +1,9 @@
-import random
-
 import pytest
 from pytest import approx
 from scipy import stats
 
-from benchmarks.statistics_coverage import simulate
+from benchmarks.statistics_coverage import false_findings, simulate
 from replaykit.bench import statistics
-from replaykit.bench.reporting import build_report
-from replaykit.bench.results import Trial
-from replaykit.transcript.records import Usage
 
 A, B = [4.0, 7.0, 5.5, 9.0, 6.0], [3.0, 5.0, 5.0, 6.0, 5.5]
 
@@ -72,15 +67,9 @@ def test_intervals_cover_the_truth_and_equal_arms_are_seldom_called_different(de
         assert low <= share <= high, name
 
 
-def test_among_four_equal_arms_any_false_finding_is_still_rare():
-    rng, experiments, findings = random.Random(1), 250, 0
-    for _ in range(experiments):
-        trials = [
-            Trial(task=task, arm=arm, usage=Usage(input_tokens=round(rng.gauss(1000, 100))))
-            for task in "abcdef"
-            for arm in "wxyz"
-        ]
-        comparisons = build_report(trials).comparisons
-        findings += any(c.differences["tokens"].verdict != "unclear" for c in comparisons)
+def test_among_several_equal_arms_any_false_finding_is_still_rare():
+    shares = false_findings(arms=3, experiments=200)
 
-    assert 0.01 <= findings / experiments <= 0.08  # uncorrected, it would be 0.13
+    assert (
+        0.01 <= shares["any other figure"] <= 0.08
+    )  # eight comparisons, each at 5% if uncorrected

@@ -1,0 +1,50 @@
+"""Commands as users write them."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+_INTERPRETER = re.compile(
+    r"(python[\d.]*|py|uv|node|npx|tsx|deno|bun|ruby|perl|php|(ba|z)?sh|java|go)"
+)
+_SCRIPT = re.compile(r".+\.(py|[cm]?[jt]s|rb|pl|php|sh|jar|go)")
+
+
+def split_command(command: str | list[str]) -> list[str]:
+    try:
+        words = shlex.split(command) if isinstance(command, str) else command
+    except ValueError as error:
+        raise ValueError(f"cannot be split into words: {error}.") from None
+    if not words:
+        raise ValueError("the command is empty.")
+    if isinstance(command, str) and (operators := {"&&", "||", "|", ">"} & set(command.split())):
+        lexer = shlex.shlex(command, posix=False)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        if unquoted := operators & set(lexer):
+            raise ValueError(
+                f"no shell runs a command, so `{unquoted.pop()}` would be an argument."
+                ' Write ["sh", "-c", "..."].'
+            )
+    return words
+
+
+def located(words: Sequence[str], home: Path, unless_in: Path | None = None) -> list[str]:
+    """Make the path of the program, and of an interpreter's script, lead from `home`.
+
+    An agent starts in a throwaway folder, where it would name nothing. Other words stay as they
+    are, or an agent could be handed the user's own file to write to.
+    """
+    places = [0] if os.sep in words[0] or "/" in words[0] else []
+    if _INTERPRETER.fullmatch(Path(words[0]).name.lower().removesuffix(".exe")):
+        places += [place for place, word in enumerate(words) if _SCRIPT.fullmatch(word)][:1]
+    found = list(words)
+    for place in places:
+        if _holds(home, words[place]) and not (unless_in and _holds(unless_in, words[place])):
+            found[place] = str(home / words[place])
+    return found
+
+
+def _holds(folder: Path, name: str) -> bool:
+    return os.path.isfile(folder / name)  # noqa: PTH113  (Path.is_file raises on a long name)
