@@ -1,0 +1,95 @@
+"""The steps of a diff as two columns of text, with the changed words marked in place."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from msgspec import Struct
+
+from replaykit.analysis.diff.content import Content, Masking, Tool, contents_of
+from replaykit.analysis.diff.report import Diff, DiffStep, Kind, PromptChange
+from replaykit.analysis.diff.sequences import align
+from replaykit.analysis.diff.words import ELLIPSIS, Piece, rough_change, word_changes
+from replaykit.analysis.threads import steps_of
+from replaykit.transcript.records import Run
+
+_CONTEXT = 300  # characters around a change
+_LONGEST = 2000  # characters of one changed stretch
+_BY_WORD = 600  # later texts show one changed stretch each, which is far quicker
+
+Side = list[Piece] | None
+
+
+class Line(Struct, frozen=True):
+    """One text in both runs. A side is null where its run has no such text."""
+
+    kind: Kind
+    a: Side
+    b: Side
+    changed: bool
+    prompt_change: PromptChange | None = None
+
+
+class Row(Struct, frozen=True):
+    step: DiffStep
+    lines: list[Line]
+    changed: bool  # in itself, or as the first step to have some change of the prompt
+
+
+def side_by_side(diff: Diff, a: Run, b: Run, masking: Masking) -> list[Row]:
+    left, right = (
+        {call.seq: call for call in contents_of(run, steps_of(run), masking)} for run in (a, b)
+    )
+    first_seen: dict[int | None, list[Line]] = {}
+    for change in diff.prompt_changes:
+        line = Line(change.kind, *_apart(change.words), True, change)
+        first_seen.setdefault(change.calls_a[0], []).append(line)
+    marker, rows = _Marker(), []
+    for step in diff.steps:
+        calls = left.get(step.call_a or -1), right.get(step.call_b or -1)
+        prompt = first_seen.get(step.call_a, [])
+        changed = bool(prompt or step.changes) or None in calls
+        rows.append(Row(step, [*prompt, *marker.lines(*calls)], changed))
+    return rows
+
+
+class _Marker:
+    def __init__(self) -> None:
+        self._marked = 0
+
+    def lines(self, a: Content | None, b: Content | None) -> Iterator[Line]:
+        yield from self._line("input", a and a.input.text, b and b.input.text)
+        yield from self._line("reply", a and a.reply, b and b.reply)
+        keys = [attrgetter("name", "arguments"), attrgetter("name")]
+        for x, y in align(a.tools if a else (), b.tools if b else (), keys):
+            yield from self._line("tool_call", _signature(x), _signature(y))
+            yield from self._line("tool_result", x and x.result, y and y.result)
+
+    def _line(self, kind: Kind, a: str | None, b: str | None) -> Iterator[Line]:
+        if a and a == b:
+            same = [Piece("same", _cut(a, 2 * _CONTEXT))]
+            yield Line(kind, same, same, False)
+        elif a and b:
+            self._marked += 1
+            pieces = (
+                word_changes(a, b, context=_CONTEXT, most=40, longest=_LONGEST)
+                if self._marked <= _BY_WORD
+                else rough_change(a, b)
+            )
+            yield Line(kind, *_apart(pieces), True)
+        elif a:
+            yield Line(kind, [Piece("removed", _cut(a, _LONGEST))], None, True)
+        elif b:
+            yield Line(kind, None, [Piece("added", _cut(b, _LONGEST))], True)
+
+
+def _apart(pieces: list[Piece]) -> tuple[Side, Side]:
+    a, b = ([piece for piece in pieces if piece.op != op] for op in ("added", "removed"))
+    return a or None, b or None
+
+
+def _signature(tool: Tool | None) -> str | None:
+    return f"{tool.name} {tool.arguments}" if tool else None
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + ELLIPSIS

@@ -1,0 +1,86 @@
+"""From runs, diffs and reports to their HTML pages."""
+
+from collections import deque
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from replaykit.analysis.conversation import reading_of
+from replaykit.analysis.diff.content import Masking
+from replaykit.analysis.diff.report import Diff, FolderDiff
+from replaykit.analysis.side_by_side import side_by_side
+from replaykit.analysis.summary import RunSummary, add_up, summarize_run
+from replaykit.api.sources import Found, work_on_file
+from replaykit.bench.report import Report
+from replaykit.bench.results import Trial
+from replaykit.bench.trials import trial_of
+from replaykit.pricing.prices import Prices
+from replaykit.render.html.diff import Columns, diff_page, folder_page
+from replaykit.render.html.experiment import experiment_page
+from replaykit.render.html.page import pack
+from replaykit.render.html.run import run_page, run_view, runs_page
+from replaykit.transcript.records import Run
+
+
+class Viewed(NamedTuple):
+    summary: RunSummary
+    view: str
+
+
+class Compared(NamedTuple):
+    diff: Diff
+    a: Run
+    b: Run
+    masking: Masking
+
+
+def viewed(prices: Prices, run: Run) -> Viewed:
+    summary = summarize_run(run, prices)
+    return Viewed(summary, _view(run, summary))
+
+
+def runs_html(runs: Sequence[Viewed]) -> str:
+    if len(runs) == 1:
+        return run_page(*runs[0])
+    analysis = add_up([run.summary for run in runs])
+    return runs_page(analysis, [pack(run.view.encode()) for run in runs])
+
+
+def diff_html(compared: Compared) -> str:
+    return diff_page(_columns(compared))
+
+
+def folder_html(folders: FolderDiff, pairs: Sequence[Compared]) -> str:
+    return folder_page(folders, [_columns(pair) for pair in pairs])
+
+
+def experiment_html(
+    report: Report, trials: Sequence[Trial], prices: Prices, choice: str | None = None
+) -> str:
+    """Read the transcripts again for each run's view. A run whose file is gone gets none."""
+
+    def look(run: Run) -> tuple[Trial, str]:
+        return trial_of(run, prices), pack(viewed(prices, run).view.encode())
+
+    views: dict[Hashable, deque[str]] = {}
+    for file in dict.fromkeys(trial.transcript for trial in trials):
+        if file and file != "-":
+            for trial, view in work_on_file(look, choice, Found(file, named=True)).values:
+                # Of a run that was tried again, the report counts the last attempt.
+                kept = None if trial.repeat is None else 1
+                views.setdefault(_identity(trial, file), deque(maxlen=kept)).append(view)
+    found = (views.get(_identity(trial, trial.transcript)) for trial in trials)
+    return experiment_page(report, trials, [left.popleft() if left else None for left in found])
+
+
+def _identity(trial: Trial, file: str | None) -> Hashable:
+    return file, trial.task, trial.arm, trial.repeat, trial.iteration
+
+
+def _view(run: Run, summary: RunSummary) -> str:
+    return run_view(run, summary, reading_of(run, summary))
+
+
+def _columns(compared: Compared) -> Columns:
+    diff, a, b, _ = compared
+    packed = pack(_view(a, diff.a).encode()), pack(_view(b, diff.b).encode())
+    return Columns(diff, side_by_side(*compared), packed)

@@ -1,0 +1,1 @@
+"""Pages that are one file each, and make no request."""

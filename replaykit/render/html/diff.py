@@ -1,0 +1,108 @@
+"""The page of two runs side by side, and that of two folders."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import PurePath
+from typing import NamedTuple
+
+from replaykit.analysis.diff.report import Diff, Divergence, FolderDiff
+from replaykit.analysis.side_by_side import Row as StepRow
+from replaykit.render.diff import _figures as figures_table
+from replaykit.render.diff import _findings as finding_rows
+from replaykit.render.diff import _source as source_text
+from replaykit.render.diff import (
+    change_name,
+    verdict,
+)
+from replaykit.render.document import Span
+from replaykit.render.html.page import fill, pack, page
+from replaykit.render.html.run import run_title
+from replaykit.render.html.tables import Cell, Row, figure, link_table
+from replaykit.render.text import count, plural, usd
+
+_MOST_SAME_SHOWN = 4  # of steps in a row; more are folded
+
+
+class Columns(NamedTuple):
+    diff: Diff
+    rows: Sequence[StepRow]
+    packed_runs: tuple[str, str]
+
+
+def diff_page(columns: Columns) -> str:
+    diff = columns.diff
+    title = f"{run_title(diff.a)} and {run_title(diff.b)}"
+    return page(title, _view(columns, ""), _runs(columns, ""))
+
+
+def folder_page(folders: FolderDiff, pairs: Sequence[Columns]) -> str:
+    views, rows = {}, []
+    for number, (pair, columns) in enumerate(zip(folders.pairs, pairs, strict=True), 1):
+        views[f"diff-{number}"] = pack(_view(columns, f"-{number}").encode())
+        views |= _runs(columns, f"-{number}")
+        rows.append(Row(f"diff-{number}", {"Transcript": Cell(pair.name), **_cells(pair.diff)}))
+    differing = sum(pair.diff.differs for pair in folders.pairs)
+    title = f"Differences in {differing:,} of {plural(len(pairs), 'pair')} of transcripts"
+    home = fill(
+        "folders",
+        title=title,
+        folders=folders,
+        stand_in=any(pair.diff.a.stand_in or pair.diff.b.stand_in for pair in folders.pairs),
+        figures=figures_table(folders.total_a, folders.total_b),
+        table=link_table(rows),
+    )
+    return page(title, home, views)
+
+
+def _runs(columns: Columns, suffix: str) -> dict[str, str]:
+    return {f"a{suffix}": columns.packed_runs[0], f"b{suffix}": columns.packed_runs[1]}
+
+
+def _view(columns: Columns, suffix: str) -> str:
+    diff = columns.diff
+    numbered = groupby(enumerate(columns.rows, 1), lambda pair: pair[1].changed)
+    stretches = [(changed, list(rows)) for changed, rows in numbered]
+    return fill(
+        "diff",
+        title=verdict(diff),
+        diff=diff,
+        suffix=suffix,
+        sources=[source_text(diff.a, diff.b), source_text(diff.b, diff.a)],
+        names=_names(diff),
+        facts=list(finding_rows(diff)),
+        figures=figures_table(diff.a, diff.b),
+        first=_step_of(diff, diff.first_divergence),
+        behaviour=_step_of(diff, diff.first_behaviour_change),
+        stretches=[
+            (diff.differs and not changed and len(rows) > _MOST_SAME_SHOWN, rows)
+            for changed, rows in stretches
+        ],
+        change_name=change_name,
+    )
+
+
+def _names(diff: Diff) -> list[str]:
+    names = [PurePath(run.source).name for run in (diff.a, diff.b)]
+    return names if names[0] != names[1] else [diff.a.source, diff.b.source]
+
+
+def _step_of(diff: Diff, found: Divergence | None) -> int | None:
+    calls = [(step.call_a, step.call_b) for step in diff.steps]
+    return calls.index((found.call_a, found.call_b)) + 1 if found else None
+
+
+def _cells(diff: Diff) -> dict[str, Cell]:
+    first = diff.first_divergence
+    outcome = "other inputs only" if diff.same_behaviour else "other behaviour"
+    cells = {
+        "Verdict": Cell(Span(outcome, "warning") if first else Span("the same", "dim")),
+        "First divergence": Cell(
+            f"call {first.call_a or first.call_b}: {change_name(first)}" if first else ""
+        ),
+    }
+    sides = {"A": diff.a, "B": diff.b}
+    cells |= {f"Calls {side}": figure(run.model_calls, count) for side, run in sides.items()}
+    return cells | {
+        f"Cost {side}": figure(run.cost_usd, usd, run.usage.estimated)
+        for side, run in sides.items()
+    }

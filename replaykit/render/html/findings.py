@@ -1,0 +1,84 @@
+"""A run's cache misses, loops and failures as one list, dearest first."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from replaykit.analysis.cache import Finding
+from replaykit.analysis.loops import Loop
+from replaykit.analysis.summary import RunSummary
+from replaykit.render.cache import finding_title
+from replaykit.render.document import Inline, Span
+from replaykit.render.loops import WRAP_UPS
+from replaykit.render.text import count, excerpt, plural, usd
+from replaykit.render.words import word_spans
+
+
+class Note(NamedTuple):
+    lane: str  # a key of `run_chart.LANES`
+    tag: str  # what stands on each of its calls
+    title: str
+    calls: list[int]
+    rows: list[tuple[str, Inline]]
+    amount: str = ""
+    amount_note: str = ""
+    weight: tuple[float, int] = (0, 0)  # dollars, then tokens
+
+
+def notes_of(run: RunSummary) -> list[Note]:
+    notes = [*map(_miss, run.cache.findings)]
+    notes += (_loop(loop, run.usage.estimated) for loop in run.loops)
+    notes += _failures(run)
+    if reason := run.activity.forced_wrap_up:
+        last = [call.call for call in run.calls if call.model_call][-1:]
+        notes.append(Note("ending", "forced wrap-up", WRAP_UPS[reason].capitalize(), last, []))
+    return sorted(notes, key=lambda note: note.weight, reverse=True)
+
+
+def _miss(finding: Finding) -> Note:
+    rows: list[tuple[str, Inline]] = [
+        ("Where", Span(finding.where, "code") if finding.where else ""),
+        ("Change", word_spans(finding.changes)),
+        ("Why", finding.detail or ""),
+        ("Fix", finding.fix),
+    ]
+    dollars, tokens = finding.wasted_usd, finding.wasted_tokens
+    amounts = (f"{count(tokens)} tokens", "lost") if tokens else ("", "nothing lost yet")
+    if dollars:
+        amounts = usd(dollars), f"{count(tokens)} tokens lost"
+    return Note(
+        "miss",
+        f"cache miss: {finding.cause.replace('_', ' ')}",
+        finding_title(finding),
+        finding.calls,
+        [row for row in rows if row[1]],
+        *amounts,
+        (dollars or 0, tokens),
+    )
+
+
+def _loop(loop: Loop, estimated: bool) -> Note:
+    dollars, tokens = loop.usd_after_stop or 0, loop.tokens_after_stop or 0
+    amount = f"{count(tokens, estimated=estimated)} tokens" if tokens else ""
+    amount = "~" * estimated + usd(dollars) if dollars else amount
+    tag = "loop" if loop.verdict == "stop" else "loop warning"
+    return Note(
+        "loop",
+        tag,
+        f"{tag.capitalize()}: {loop.kind.replace('_', ' ')}",
+        loop.calls,
+        [("What", loop.message)],
+        amount,
+        f"spent after call {loop.stop_call}" if amount else "",
+        (dollars, tokens),
+    )
+
+
+def _failures(run: RunSummary) -> Iterator[Note]:
+    alike: dict[str, list[int]] = {}
+    for call in run.calls:
+        if call.failure:
+            alike.setdefault(call.failure.partition(":")[0], []).append(call.call)
+    failures = {call.call: call.failure or "" for call in run.calls}
+    for calls in alike.values():
+        rows: list[tuple[str, Inline]] = [("First error", excerpt(failures[calls[0]], 300))]
+        yield Note("failure", "failed", f"{plural(len(calls), 'call')} failed", calls, rows)

@@ -1,0 +1,93 @@
+"""Fills the templates, and wraps their views in one file with the styles and scripts."""
+
+import gzip
+import json
+from base64 import b64encode
+from collections.abc import Mapping
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from replaykit import __version__
+from replaykit.render import text
+from replaykit.render.document import spans
+
+_PREVIEW_LINES = 8
+_PREVIEW_CHARACTERS = 600
+
+
+def fill(template: str, **values: Any) -> str:
+    return _environment().get_template(f"{template}.html").render(values)
+
+
+def pack(data: bytes) -> str:
+    """For what the page unpacks only when it is asked for."""
+    return b64encode(gzip.compress(data, 6, mtime=0)).decode()
+
+
+def page(title: str, home: str, packed_views: Mapping[str, str] | None = None) -> str:
+    """`#/NAME` leads to the packed view of that name, and `#/NAME/ID` to an element in it."""
+    style, script = _joined("styles"), _joined("scripts")
+    return fill(
+        "page",
+        title=title,
+        home=Markup(home),
+        packed_views=packed_views or {},
+        style=Markup(style),
+        script=Markup(script),
+        style_hash=_hash(style),
+        script_hash=_hash(script),
+        version=__version__,
+    )
+
+
+def _joined(folder: str) -> str:
+    found = sorted((files(__package__) / folder).iterdir(), key=lambda file: file.name)
+    return "\n".join(f.read_text("utf-8") for f in found if f.name.endswith((".css", ".js")))
+
+
+def _hash(source: str) -> str:
+    return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    formats = (text.count, text.duration, text.excerpt, text.percent, text.plural, text.usd)
+    environment.filters.update({format_.__name__: format_ for format_ in formats})
+    environment.filters.update(spans=spans, preview=_preview, as_text=_as_text, kind=_kind)
+    environment.globals.update(STAND_IN_NOTICE=text.STAND_IN_NOTICE)
+    return environment
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, float):  # only coordinates come unformatted
+        return round(value, 2)
+    return text.printable(value) if type(value) is str else value
+
+
+def _preview(whole: str) -> str | None:
+    """Return the start of a text that is long enough to fold."""
+    if len(whole) <= 1.5 * _PREVIEW_CHARACTERS and whole.count("\n") < 1.5 * _PREVIEW_LINES:
+        return None
+    return "\n".join(whole[:_PREVIEW_CHARACTERS].split("\n")[:_PREVIEW_LINES]).rstrip() + " …"
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def _kind(block: object) -> str:
+    return type(block).__name__

@@ -1,0 +1,126 @@
+"""The view of one run, and the page of one or many."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from replaykit.analysis.conversation import Reading
+from replaykit.analysis.summary import Analysis, RunSummary, Total
+from replaykit.render.document import Inline, Span, spans
+from replaykit.render.html.findings import Note, notes_of
+from replaykit.render.html.page import fill, pack, page
+from replaykit.render.html.run_chart import run_chart
+from replaykit.render.html.tables import summary_table
+from replaykit.render.summary import cost_text
+from replaykit.render.text import count, percent, plural, usd
+from replaykit.transcript.records import Run
+from replaykit.transcript.writer import encode_run
+
+
+class Tile(NamedTuple):
+    name: str
+    value: str
+    note: Inline = ""
+
+
+def run_view(run: Run, summary: RunSummary, reading: Reading) -> str:
+    notes = notes_of(summary)
+    by_call: dict[int, dict[str, Note]] = {}
+    for note in notes:
+        for call in note.calls:
+            by_call.setdefault(call, {}).setdefault(note.tag, note)
+    lanes = {call: [note.lane for note in tags.values()] for call, tags in by_call.items()}
+    on_the_wire = {call.seq for call in run.calls if call.request or call.response}
+    return fill(
+        "run",
+        title=run_title(summary),
+        run=summary,
+        started_at=run.start.started_at,
+        imported_from=run.start.imported_from,
+        interrupted=run.end is None and not run.start.imported_from,
+        tiles=list(_tiles(summary)),
+        notes=notes,
+        notes_by_call=by_call,
+        chart=run_chart(summary.calls, lanes),
+        reading=reading,
+        on_the_wire=on_the_wire,
+        # The transcript's own lines, whose requests are packed, keep the page linear.
+        transcript=pack(b"".join(encode_run(run))) if on_the_wire else "",
+    )
+
+
+def run_page(summary: RunSummary, view: str) -> str:
+    return page(run_title(summary), view)
+
+
+def runs_page(analysis: Analysis, packed_views: Sequence[str]) -> str:
+    runs = analysis.runs
+    title = plural(len(runs), "run")
+    home = fill(
+        "runs",
+        title=title,
+        sources=list(dict.fromkeys(run.source for run in runs)),
+        stand_in=any(run.stand_in for run in runs),
+        tiles=list(_total_tiles(analysis)),
+        table=summary_table(runs),
+    )
+    return page(title, home, {f"run-{n}": view for n, view in enumerate(packed_views, 1)})
+
+
+def run_title(run: RunSummary) -> str:
+    name = PurePath(run.source).name
+    return name if run.index == 1 else f"{name}, run {run.index}"
+
+
+def _tiles(run: RunSummary) -> Iterator[Tile]:
+    cost, saved = _cost(run, run.unpriced_models), run.cache.saved_usd
+    if run.cache.avoidable_usd and not cost.note:
+        cost = cost._replace(
+            note=Span(f"about {usd(run.cache.avoidable_usd)} avoidable", "warning")
+        )
+    yield cost
+    said = [f"{usd(abs(saved))} {'saved' if saved > 0 else 'lost on writes'}"] if saved else []
+    said += [f"{run.prefix_hashes:,} prefixes"] * (run.prefix_hashes > 1)
+    yield _cache(run, ", ".join(said))
+    yield from _tokens(run)
+    counts = [plural(run.user_turns, "user turn"), plural(run.tool_calls, "tool call")]
+    counts += [plural(run.conversations, "conversation")] * (run.conversations > 1)
+    yield Tile("Model calls", count(run.model_calls), ", ".join(counts))
+
+
+def _total_tiles(analysis: Analysis) -> Iterator[Tile]:
+    total, runs = analysis.total, analysis.runs
+    if judged := [run.passed for run in runs if run.passed is not None]:
+        yield Tile("Passed", count(sum(judged)), f"of {plural(len(judged), 'judged run')}")
+    yield _cost(total, list(dict.fromkeys(m for run in runs for m in run.unpriced_models)))
+    yield _cache(total, "of all input tokens")
+    yield from _tokens(total)
+    yield Tile("Model calls", count(total.model_calls), plural(total.tool_calls, "tool call"))
+
+
+def _cost(figures: RunSummary | Total, unpriced: Sequence[str]) -> Tile:
+    said = cost_text(figures.cost_usd, figures.usage, figures.unpriced_calls, unpriced)
+    value, *gaps = (span.text if isinstance(span, Span) else span for span in spans(said))
+    note = "".join(gaps).strip(": ")
+    return Tile("Cost", value, note or ("from estimated tokens" if figures.usage.estimated else ""))
+
+
+def _cache(figures: RunSummary | Total, note: Inline) -> Tile:
+    if figures.cache_hit is None:
+        return Tile("Cache hit", "unknown", "not reported")
+    return Tile("Cache hit", percent(figures.cache_hit), note)
+
+
+def _tokens(figures: RunSummary | Total) -> Iterator[Tile]:
+    usage = figures.usage
+    inputs = {"cached": usage.cache_read_tokens, "written": usage.cache_write_tokens or None}
+    for name, tokens, parts in (
+        ("Input tokens", usage.input_tokens, inputs),
+        ("Output tokens", usage.output_tokens, {"reasoning": usage.reasoning_tokens or None}),
+    ):
+        said = [f"{count(part)} {what}" for what, part in parts.items() if part is not None]
+        if tokens is None:
+            yield Tile(name, "unknown", "not reported")
+        else:
+            said += ["estimated"] * usage.estimated
+            yield Tile(name, count(tokens, estimated=usage.estimated), ", ".join(said))

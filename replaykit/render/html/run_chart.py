@@ -1,0 +1,104 @@
+"""Lays out the chart of a run's tokens and cost. Places across are in percent."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from replaykit.analysis.summary import CallSummary
+from replaykit.render.html.axes import Axis, axis_for, round_step
+from replaykit.render.text import call_list, count, usd
+
+# From the bottom of a bar to its top.
+PARTS = {
+    "cached": "Cached",
+    "written": "Written to cache",
+    "fresh": "Fresh input",
+    "input": "Input, cache use unknown",
+    "output": "Output",
+}
+LANES = {"miss": "Cache miss", "loop": "Loop", "failure": "Failed"}
+
+_MOST_BARS = 160
+_MOST_BARS_APART = 80
+_WIDEST_BAR = 7.0
+_MOST_LABELS = 10
+
+
+class Bar(NamedTuple):
+    call: int  # where a click leads: the first marked call, or else the first
+    middle: float
+    parts: dict[str, float]
+    cost_usd: float | None
+    marks: list[str]
+    label: int | None
+    reading: str
+
+
+class RunChart(NamedTuple):
+    bars: list[Bar]
+    calls_per_bar: int
+    slot: float
+    width: float
+    tokens: Axis
+    cost: Axis | None
+    parts: dict[str, str]
+    lanes: dict[str, str]
+
+
+def run_chart(calls: Sequence[CallSummary], marks: Mapping[int, Iterable[str]]) -> RunChart | None:
+    """`marks` gives the keys of `LANES` for each call. None if there is nothing to draw."""
+    if not any(_parts(call) for call in calls):
+        return None
+    size = int(round_step(max(1, len(calls) / _MOST_BARS)))
+    groups = [calls[start : start + size] for start in range(0, len(calls), size)]
+    slot = 100 / len(groups)
+    every = int(round_step(max(1, len(groups) / _MOST_LABELS)))
+    bars = [
+        _bar(group, marks, (place - 0.5) * slot, labelled=place % every == 0)
+        for place, group in enumerate(groups, 1)
+    ]
+    costs = [bar.cost_usd for bar in bars]
+    return RunChart(
+        bars,
+        size,
+        slot,
+        min(slot * 0.72, _WIDEST_BAR) if len(bars) <= _MOST_BARS_APART else slot,
+        axis_for((math.fsum(bar.parts.values()) for bar in bars), "tokens", 5),
+        axis_for(costs, "usd", 2) if any(costs) else None,
+        {key: name for key, name in PARTS.items() if any(key in bar.parts for bar in bars)},
+        {key: name for key, name in LANES.items() if any(key in bar.marks for bar in bars)},
+    )
+
+
+def _parts(call: CallSummary) -> dict[str, int]:
+    usage = call.usage
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    rest = max(0, (usage.input_tokens or 0) - (read or 0) - (written or 0))
+    parts = {"cached": read, "written": written, "input" if read is None else "fresh": rest}
+    return {key: n for key, n in (parts | {"output": usage.output_tokens}).items() if n}
+
+
+def _bar(
+    calls: Sequence[CallSummary],
+    marks: Mapping[int, Iterable[str]],
+    middle: float,
+    *,
+    labelled: bool,
+) -> Bar:
+    known = [parts for call in calls if (parts := _parts(call))]
+    keys = [key for key in PARTS if any(key in parts for parts in known)]
+    means = {key: fmean(parts.get(key, 0) for parts in known) for key in keys}
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    cost = fmean(costs) if costs else None
+    marked = [call.call for call in calls if marks.get(call.call)]
+    lanes = [lane for lane in LANES if any(lane in marks[call] for call in marked)]
+    estimated = any(call.usage.estimated for call in calls)
+    said = [f"{count(tokens, estimated=estimated)} {key}" for key, tokens in means.items()]
+    said = said or ["no usage reported"]
+    said += [] if cost is None else ["~" * estimated + usd(cost)]
+    said += [LANES[lane].lower() for lane in lanes]
+    title = call_list([call.call for call in calls]).capitalize()
+    reading = f"{title}{', on average' if len(calls) > 1 else ''}: {' · '.join(said)}"
+    label = calls[-1].call if labelled else None
+    return Bar(marked[0] if marked else calls[0].call, middle, means, cost, lanes, label, reading)

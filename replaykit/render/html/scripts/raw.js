@@ -1,0 +1,52 @@
+// Shows a call's request and response, rebuilt from the transcript that its view carries.
+
+const transcripts = new WeakMap();
+
+function transcriptOf(view) {
+  if (!transcripts.has(view)) transcripts.set(view, inflate(view.dataset.transcript).then(readTranscript));
+  return transcripts.get(view);
+}
+
+function rawMessage(title, firstLine, message, body) {
+  const headers = [...(message.get("headers") ?? [])].map(([name, value]) => `${name}: ${value}`);
+  return element(
+    "div",
+    {},
+    element("h4", {}, title),
+    element("pre", { className: "head" }, [firstLine, ...headers].join("\n")),
+    element("pre", { className: title.toLowerCase(), tabIndex: 0 }, body || "(no body)"),
+  );
+}
+
+function rawPanel(transcript, seq) {
+  const call = transcript(seq);
+  const [request, response] = [call.get("request"), call.get("response")];
+  const panel = element("div", { className: "raw" });
+  if (request) {
+    const firstLine = `${request.get("method") ?? "POST"} ${request.get("url") ?? ""}`;
+    panel.append(rawMessage("Request", firstLine, request, requestBody(transcript, seq)));
+  }
+  if (response) {
+    const firstLine = `HTTP ${call.get("status")?.text ?? "status unknown"}`;
+    panel.append(rawMessage("Response", firstLine, response, indented(responseBody(response))));
+  }
+  return panel;
+}
+
+function indented(body) {
+  try {
+    JSON.parse(body);
+  } catch {
+    return body;
+  }
+  return formatJson(parseJson(body));
+}
+
+on("click", "[data-raw]", async (button) => {
+  const call = button.closest(".call");
+  const transcript = await transcriptOf(button.closest(".view"));
+  const shown = call.querySelector(".raw");
+  if (shown) shown.remove();
+  else call.append(rawPanel(transcript, Number(button.dataset.raw)));
+  button.ariaExpanded = !shown;
+});

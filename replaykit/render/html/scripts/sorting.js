@@ -1,0 +1,20 @@
+// A column's heading sorts its table: numbers largest first, text from A, and unknowns always last.
+
+const compareText = new Intl.Collator("en", { numeric: true }).compare;
+
+on("click", "table.links th button", (button) => {
+  const heading = button.closest("th");
+  const table = heading.closest("table");
+  const numeric = heading.matches(".number");
+  const descending = heading.ariaSort ? heading.ariaSort === "ascending" : numeric;
+  for (const other of heading.parentElement.cells) other.ariaSort = null;
+  heading.ariaSort = descending ? "descending" : "ascending";
+
+  const keyed = [...table.tBodies[0].rows].map((row) => {
+    const cell = row.cells[heading.cellIndex];
+    return [numeric ? cell.dataset.number : cell.textContent, row];
+  });
+  const compare = numeric ? (a, b) => a - b : compareText;
+  keyed.sort(([a], [b]) => !a - !b || (descending ? compare(b, a) : compare(a, b)));
+  for (const [, row] of keyed) table.tBodies[0].append(row);
+});

@@ -1,0 +1,108 @@
+"""Tables that sort, and whose rows lead to views."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from replaykit.analysis.summary import RunSummary, Tokens, cache_hit
+from replaykit.bench.results import Trial
+from replaykit.render.document import Inline, Span
+from replaykit.render.text import count, duration, excerpt, percent, plural, usd
+from replaykit.transcript.records import Usage
+
+_MOST_LABELS = 4
+_USUAL_LABELS = ("task", "arm", "repeat", "iteration")
+
+
+class Cell(NamedTuple):
+    text: Inline
+    number: float | None = None  # what it sorts by, in a column of numbers
+
+
+class Row(NamedTuple):
+    view: str | None
+    cells: dict[str, Cell]  # by column; the first is the link
+
+
+class LinkTable(NamedTuple):
+    columns: dict[str, bool]  # whether each holds numbers
+    rows: Sequence[Row]
+
+
+def link_table(rows: Sequence[Row]) -> LinkTable:
+    """Leave out the columns that say nothing."""
+    columns = {
+        title: any(row.cells[title].number is not None for row in rows)
+        for title in (rows[0].cells if rows else ())
+        if any(row.cells[title].text not in ("", "–") for row in rows)
+    }
+    return LinkTable(columns, rows)
+
+
+def figure(value: float | None, shown: Callable[[float], str], estimated: bool = False) -> Cell:
+    return Cell("–" if value is None else "~" * estimated + shown(value), value)
+
+
+def summary_table(runs: Sequence[RunSummary]) -> LinkTable:
+    files = {run.source: PurePath(run.source).name for run in runs}
+    if len(set(files.values())) < len(files):
+        files = {source: source for source in files}
+    runs_in = Counter(run.source for run in runs)
+    names = dict.fromkeys([*_USUAL_LABELS, *(name for run in runs for name in run.labels)])
+    varying = [name for name in names if len({run.labels.get(name) for run in runs}) > 1]
+    rows = []
+    for place, run in enumerate(runs, 1):
+        name = f"{files[run.source]}{f', run {run.index}' if runs_in[run.source] > 1 else ''}"
+        verdict = run.activity.verdict
+        missed = len({miss.call for miss in run.cache_misses})
+        found = [plural(missed, "cache miss", "cache misses")] * bool(missed)
+        found += [plural(run.failed_calls, "failed call")] * bool(run.failed_calls)
+        cells = {"Run": Cell(name if len(files) > 1 else f"Run {run.index}")}
+        # The space keeps a label apart from a column of the same name.
+        cells |= {
+            f"{label} ": Cell(excerpt(run.labels.get(label, ""), 60))
+            for label in varying[:_MOST_LABELS]
+        }
+        cells |= _figures(run, run.usage, run.cache_hit)
+        cells["Findings"] = _findings(run, verdict == "stop", verdict == "warn", found)
+        rows.append(Row(f"run-{place}", cells))
+    return link_table(rows)
+
+
+def trial_table(trials: Sequence[Trial], views: Sequence[str | None]) -> LinkTable:
+    iterations = len({trial.iteration for trial in trials}) > 1
+    rows = []
+    for trial, view in zip(trials, views, strict=True):
+        cells = {
+            "Task": Cell(trial.task),
+            "Arm": Cell(trial.arm),
+            "Repeat": figure(trial.repeat, count),
+            "Iteration": figure(trial.iteration if iterations else None, count),
+            **_figures(trial, trial.usage, cache_hit(trial.usage)),
+            "Time": figure(trial.latency_ms, duration),
+            "Findings": _findings(trial, bool(trial.loop_stops), bool(trial.loop_warnings), []),
+        }
+        rows.append(Row(view, cells))
+    return link_table(rows)
+
+
+def _figures(run: RunSummary | Trial, usage: Tokens | Usage, hit: float | None) -> dict[str, Cell]:
+    results = {True: Span("✓ passed", "good"), False: Span("✕ failed", "bad")}
+    result: Inline = "" if run.passed is None else results[run.passed]
+    at_least = "≥ " if run.unpriced_calls else ""
+    return {
+        "Result": Cell(Span("! error", "warning") if run.error else result),
+        "Calls": figure(run.model_calls, count),
+        "Tool calls": figure(run.tool_calls, count),
+        "Input": figure(usage.input_tokens, count, usage.estimated),
+        "Cached": figure(hit, percent),
+        "Output": figure(usage.output_tokens, count, usage.estimated),
+        "Cost": figure(run.cost_usd, lambda cost: at_least + usd(cost), usage.estimated),
+    }
+
+
+def _findings(run: RunSummary | Trial, stopped: bool, warned: bool, more: list[str]) -> Cell:
+    loops = ["loop"] if stopped else ["loop warning"] * warned
+    said = ", ".join(["stand-in"] * run.stand_in + loops + more)
+    return Cell(Span(said, "warning") if said else "")
