@@ -11,7 +11,7 @@ from replaykit.errors import ReplayError, ReplaykitError
 if TYPE_CHECKING:
     from replaykit.analysis.loops import LoopDetector
     from replaykit.api.proxying import record, replay
-    from replaykit.api.reading import analyze, diff, read
+    from replaykit.api.reading import analyze, diff, estimate, read
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "ReplaykitError",
     "analyze",
     "diff",
+    "estimate",
     "read",
     "record",
     "replay",

@@ -14,9 +14,9 @@ from replaykit.errors import ReplayError, ReplaykitError
 if TYPE_CHECKING:
     from replaykit.api.proxying import Proxy
 
-_RECORD_OPTIONS = {"upstream", "labels", "redact"}
+_RECORD_OPTIONS = {"labels", "redact"}
 _REPLAY_OPTIONS = {"run", "ignore", "mask", "match", "allow_unused", "speed", "redact"}
-_RECORD_AGAIN = "pytest --replaykit=record"
+_RECORD_AGAIN = "pytest --replaykit=fork"
 _LONGEST_NAME = 100
 
 _PROXY = pytest.StashKey["Proxy"]()
@@ -31,9 +31,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("replaykit")
     group.addoption(
         "--replaykit",
-        choices=("replay", "record", "missing"),
+        choices=("replay", "record", "missing", "fork"),
         default="replay",
-        help="replay transcripts (default), record them all afresh, or record those missing",
+        help="replay transcripts (default), record them all afresh, record those missing,"
+        " or fork: replay what still matches and record the rest",
     )
     group.addoption(
         "--replaykit-upstream",
@@ -52,17 +53,20 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _transcript_path(item: pytest.Item, given: str | Path | None) -> Path:
+    folder = item.path.parent
+    if folder.is_relative_to(Path.cwd()):  # for short messages
+        folder = folder.relative_to(Path.cwd())
     if given:
-        return item.path.parent / given
+        return folder / given
     test_id = item.nodeid.partition("::")[2].replace("::", ".")
     name = re.sub(r"[^\w.,=+\[\]-]", "_", test_id, flags=re.ASCII)[:_LONGEST_NAME]
     if name != test_id:  # two ids must never share a file
         name += "-" + hashlib.sha256(test_id.encode(errors="replace")).hexdigest()[:8]
-    return item.path.parent / "transcripts" / item.path.stem / f"{name}.jsonl"
+    return folder / "transcripts" / item.path.stem / f"{name}.jsonl"
 
 
 def _options(marker: pytest.Mark, allowed: set[str]) -> dict[str, Any]:
-    known = {"path", *_RECORD_OPTIONS, *_REPLAY_OPTIONS}
+    known = {"path", "upstream", *_RECORD_OPTIONS, *_REPLAY_OPTIONS}
     if unknown := marker.kwargs.keys() - known:
         raise ReplaykitError(
             f"the replaykit marker has no option {min(unknown)}; it has {', '.join(sorted(known))}"
@@ -83,16 +87,19 @@ def _replaykit_proxy(request: pytest.FixtureRequest) -> Iterator[None]:
     marker = marker or pytest.mark.replaykit.mark
     path = _transcript_path(item, marker.args[0] if marker.args else marker.kwargs.get("path"))
     mode, existed = request.config.getoption("replaykit"), path.exists()
-    records = mode == "record" or (mode == "missing" and not existed)
+    records = mode in ("record", "fork") or (mode == "missing" and not existed)
     # What a replay found has failed the test already, in `pytest_runtest_call`.
     with suppress(_TestFailedError, ReplayError), ExitStack() as stack:
         refusal = None
         try:
-            if records:
-                options = _options(marker, _RECORD_OPTIONS)
-                if upstream := request.config.getoption("replaykit_upstream"):
-                    options["upstream"] = upstream
-                proxy = record(path, overwrite=True, **options)
+            upstream = request.config.getoption("replaykit_upstream")
+            live = {"overwrite": True, "upstream": upstream or marker.kwargs.get("upstream", ())}
+            if existed and mode == "fork":
+                proxy = replay(
+                    path, on_miss="record", out=path, **live, **_options(marker, _REPLAY_OPTIONS)
+                )
+            elif records:
+                proxy = record(path, **live, **_options(marker, _RECORD_OPTIONS))
             elif existed:
                 proxy = replay(path, **_options(marker, _REPLAY_OPTIONS))
             else:

@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
+
 from replaykit import dialects
 from replaykit.transcript.records import Call, Request, Response, Run, RunEnd, RunStart
 
@@ -163,3 +165,52 @@ def make_run(exchanges, url="https://api.openai.com/v1/chat/completions", **labe
     ]
     start = RunStart(1, "run1", datetime(2026, 3, 2, 10, tzinfo=UTC), labels)
     return Run(start, calls, RunEnd("run1", exit_code=0), source="run.jsonl")
+
+
+def sse(*payloads):
+    """Server-sent events, one for each JSON value or text."""
+    texts = [each if isinstance(each, str) else json.dumps(each) for each in payloads]
+    return [f"data: {text}\n\n".encode() for text in texts]
+
+
+def chat_stream(*pieces):
+    """A streamed OpenAI chat completion that says the pieces."""
+    deltas = [{"model": "gpt-4o-mini", "choices": [{"delta": {"content": p}}]} for p in pieces]
+    usage = {"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": len(pieces)}}
+    return sse(*deltas, usage, "[DONE]")
+
+
+def chat_request(*texts, **fields):
+    """A request whose messages are the user's and the assistant's in turn."""
+    roles = ("user", "assistant")
+    messages = [{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)]
+    return {"model": "gpt-4o-mini", "messages": messages, **fields}
+
+
+_CLIENT = httpx.Client(
+    trust_env=False, timeout=60, limits=httpx.Limits(max_keepalive_connections=0)
+)
+
+
+def post(proxy, body=None, path="/v1/chat/completions", **options):
+    return _CLIENT.post(proxy.url + path, json=body, **options)
+
+
+def stream(proxy, body, path="/v1/chat/completions"):
+    return _CLIENT.stream("POST", proxy.url + path, json=body)
+
+
+def asking_agent(*prompts):
+    """A command that sends each prompt through OPENAI_BASE_URL, and swallows every error."""
+    script = """
+import json, os, sys, urllib.error, urllib.request
+for prompt in sys.argv[1:]:
+    body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": prompt}]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    try:
+        answer = json.load(urllib.request.urlopen(url, json.dumps(body).encode()))
+        print(answer["choices"][0]["message"]["content"])
+    except urllib.error.HTTPError as error:
+        print("HTTP", error.code)
+"""
+    return [sys.executable, "-c", script, *prompts]

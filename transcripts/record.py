@@ -9,25 +9,24 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-VARIANTS = {
-    "stable": ["--prefix", "stable"],
-    "stable-stream": ["--prefix", "stable", "--stream"],
-    "hostile": ["--prefix", "hostile"],
-    "hostile-stream": ["--prefix", "hostile", "--stream"],
-}
+RECORDINGS = [
+    ("openai", "stable", []),
+    ("openai", "hostile", ["--stream"]),
+    ("anthropic", "stable", ["--stream"]),
+    ("anthropic", "hostile", []),
+]
 
 
 def main(url, model):
     environment = {"OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none", **os.environ}
     # A plain `python` keeps this machine's paths out of the recorded command.
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
-    for sdk in ("openai", "anthropic"):
-        for variant, flags in VARIANTS.items():
-            record = ["record", "--overwrite", "--upstream", url, "--label", f"arm={variant}"]
-            record += ["--out", f"transcripts/agents/{sdk}-{variant}.jsonl"]
-            agent = ["python", f"fixtures/agents/{sdk}_agent.py", "--model", model, *flags]
-            command = [sys.executable, "-m", "replaykit", *record, "--", *agent]
-            subprocess.run(command, cwd=ROOT, env=environment, check=True)
+    for sdk, prefix, flags in RECORDINGS:
+        record = ["record", "--overwrite", "--upstream", url, "--label", f"arm={prefix}"]
+        record += ["--out", f"transcripts/agents/{sdk}-{prefix}.jsonl"]
+        agent = ["python", f"fixtures/agents/{sdk}_agent.py", "--model", model, "--prefix", prefix]
+        command = [sys.executable, "-m", "replaykit", *record, "--", *agent, *flags]
+        subprocess.run(command, cwd=ROOT, env=environment, check=True)
 
 
 if __name__ == "__main__":

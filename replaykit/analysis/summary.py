@@ -91,8 +91,14 @@ class Analysis(Struct, frozen=True, kw_only=True):
     total: Total
 
 
-def summarize_run(run: Run, prices: Prices, detector: DetectorSettings | None = None) -> RunSummary:
-    steps = steps_of(run)
+def summarize_run(
+    run: Run,
+    prices: Prices,
+    detector: DetectorSettings | None = None,
+    steps: Sequence[Step] | None = None,
+) -> RunSummary:
+    """`steps` spares threading the run again."""
+    steps = steps_of(run) if steps is None else steps
     charges = charges_of(run, steps, prices)
     uses = tool_uses(run, steps)
     streak, loops, activity = analyze_tools(run, steps, uses, charges, detector)

@@ -10,38 +10,27 @@ from replaykit import dialects
 from replaykit.errors import LimitError, Problem
 from replaykit.transcript.bodies import response_body
 from replaykit.transcript.records import Call, Run
-from replaykit.transcript.redaction import Redactor, redact_summary
+from replaykit.transcript.redaction import Redactor
 from replaykit.transcript.values import Memo, dumps
 
 _DERIVED = ("dialect", "model", "usage", "prefix_hash", "tool_calls", "text")
 
 
 def contradictions(run: Run) -> Iterator[Problem]:
-    redactor = Redactor()
     for call in run.calls:
         if call.request is None or call.response is None:
             continue
         line = run.lines.get(call.seq)
         try:
-            derived = redact_summary(
-                dialects.summarize(call, response_body(call.response)), redactor
-            )
+            derived = dialects.summarize(call, response_body(call.response))
         except LimitError as error:
             yield Problem(run.source, line, f"call {call.seq}: {error}")
             continue
-        stated = redact_summary(replace(call), redactor)
         for name in _DERIVED:
-            if not _agree(name, getattr(stated, name), getattr(derived, name)):
-                says, gives = (_shown(getattr(each, name)) for each in (stated, derived))
+            if getattr(call, name) != getattr(derived, name):
+                says, gives = (_shown(getattr(each, name)) for each in (call, derived))
                 message = f"call {call.seq} says {name} is {says}, but its wire data gives {gives}"
                 yield Problem(run.source, line, message)
-
-
-def _agree(name: str, stated: Any, derived: Any) -> bool:
-    # A key or a user's pattern that a stream split in parts is blanked in the summary alone.
-    return bool(stated == derived) or (
-        name in ("text", "tool_calls") and "[REDACTED]" in str(stated)
-    )
 
 
 def _shown(value: Any) -> str:

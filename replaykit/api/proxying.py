@@ -1,5 +1,6 @@
 """`replaykit.record` and `replaykit.replay`: the proxy around a block of Python."""
 
+import dataclasses
 import os
 import sys
 import warnings
@@ -19,7 +20,8 @@ from replaykit.api.settings import Settings, Texts, listed, load_settings
 from replaykit.errors import ReplayError, ReplaykitError
 from replaykit.pricing.prices import Prices
 from replaykit.proxy.matching import MatchRules
-from replaykit.proxy.routes import PROVIDERS, is_loopback
+from replaykit.proxy.providers import PROVIDERS
+from replaykit.proxy.routes import is_loopback
 from replaykit.proxy.session import Recording, Replaying, Session, open_proxy
 from replaykit.transcript.records import Call, Run, ToolCall
 
@@ -83,16 +85,23 @@ def record(
     With `overwrite` the run replaces the file, unless the block raises.
     """
     named = {name: str(value) for name, value in (labels or {}).items()}
+    with _recording(
+        Recording(path=path, overwrite=overwrite, labels=named), None, upstream, redact
+    ) as proxy:
+        yield proxy
+
+
+@contextmanager
+def _recording(
+    recording: Recording, replaying: Replaying | None, upstream: Texts, redact: Texts
+) -> Iterator[Proxy]:
     recorded: list[Call] = []
     troubles: list[str] = []
-    recording = Recording(
-        path=path,
-        overwrite=overwrite,
-        labels=named,
-        on_call=lambda call: recorded.append(replace(call, response=None)),
-    )
     with open_proxy(
-        record=recording,
+        record=dataclasses.replace(
+            recording, on_call=lambda call: recorded.append(replace(call, response=None))
+        ),
+        replay=replaying,
         upstreams=listed(upstream),
         redact=listed(load_settings().redact, redact),
         on_trouble=troubles.append,
@@ -101,7 +110,7 @@ def record(
             with _environment(session.environment()):
                 yield Proxy(session, recorded)
         except BaseException as error:
-            session.keep, session.end.error = not overwrite, type(error).__name__
+            session.keep, session.end.error = not recording.overwrite, type(error).__name__
             raise
     if session.recorder and session.recorder.lost:
         raise ReplaykitError("\n".join(troubles))
@@ -118,15 +127,27 @@ def replay(
     allow_unused: bool | None = None,
     speed: float | None = None,
     redact: Texts = (),
+    on_miss: Literal["fail", "record"] = "fail",
+    out: str | Path | None = None,
+    upstream: Texts = (),
+    overwrite: bool = False,
 ) -> Iterator[Proxy]:
     """Answer the block's model calls from `path`.
 
     Raises ReplayError on leaving if a request had no answer, or a recorded call went unused.
+    With `on_miss="record"` such requests go live, and the whole run is recorded in `out`.
     """
+    if (on_miss, out is None) not in (("fail", True), ("record", False)):
+        raise ReplaykitError("on_miss is 'fail', or 'record' together with `out`.")
     settings = load_settings()
     replaying = Replaying(
         run=one_run(path, run), rules=match_rules(settings, ignore, mask, match), speed=speed
     )
+    if out is not None:
+        recording = Recording(path=out, overwrite=overwrite, labels=replaying.run.labels)
+        with _recording(recording, replaying, upstream, redact) as proxy:
+            yield proxy
+        return
     with (
         open_proxy(replay=replaying, redact=listed(settings.redact, redact)) as session,
         _environment(session.environment()),
@@ -149,7 +170,9 @@ def replay(
 
 def replay_failure(proxy: Proxy, if_changed: str, *, misses_only: bool = False) -> str | None:
     replayer, allowed = proxy._session.replayer, misses_only or proxy._allow_unused
-    return replayer.failure(allow_unused=allowed, if_changed=if_changed) if replayer else None
+    if replayer is None or proxy._session.recorder:
+        return None
+    return replayer.failure(allow_unused=allowed, if_changed=if_changed)
 
 
 @contextmanager

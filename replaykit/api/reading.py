@@ -7,7 +7,10 @@ from typing import Literal
 
 from replaykit.analysis.diff.report import Diff
 from replaykit.analysis.diff.runs import diff_runs
+from replaykit.analysis.estimate import Estimate, add_up_estimates, estimate_run
 from replaykit.analysis.summary import Analysis, add_up, summarize_run
+from replaykit.api.masking import masking_for
+from replaykit.api.settings import Texts, listed, load_settings
 from replaykit.api.sources import find_files, runs_in, single_run
 from replaykit.errors import Problem
 from replaykit.pricing.prices import Prices
@@ -57,4 +60,19 @@ def diff(
     a: Source, b: Source, *, run: RunChoice = "last", prices: str | Path | None = None
 ) -> Diff:
     """Return the struct behind `diff --json`, for two runs or files."""
-    return diff_runs(one_run(a, run), one_run(b, run), Prices.load(prices))
+    pair = one_run(a, run), one_run(b, run)
+    return diff_runs(*pair, Prices.load(prices), masking_for(listed(load_settings().mask), *pair))
+
+
+def estimate(
+    runs: Source | Iterable[Source],
+    models: Texts,
+    *,
+    run: RunChoice | None = None,
+    per_day: float | None = None,
+    prices: str | Path | None = None,
+) -> Estimate:
+    """Return the struct behind `estimate --json`, for runs or paths."""
+    table, names = Prices.load(prices), listed(models)
+    each = [estimate_run(found, names, table) for found in _runs(runs, run)]
+    return add_up_estimates(each, names, table, per_day)

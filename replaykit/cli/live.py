@@ -11,12 +11,12 @@ from replaykit.analysis.summary import Tokens, cache_hit, summarize_call
 from replaykit.cli.options import refuse_bare_dashes
 from replaykit.cli.output import error, say, warn
 from replaykit.proxy.child import find_program, run_agent, wait_for_interrupt
-from replaykit.proxy.routes import is_loopback
-from replaykit.proxy.session import Session
+from replaykit.proxy.routes import is_loopback, pointed_at_proxy
+from replaykit.proxy.session import STAND_IN_URL, Session
 from replaykit.render.document import Inline, Span, spans
 from replaykit.render.playback import call_line
 from replaykit.render.summary import cost_text, tokens_text
-from replaykit.render.text import excerpt, percent, printable
+from replaykit.render.text import STAND_IN_NOTICE, excerpt, percent, printable
 from replaykit.transcript.records import EVERY_ROUTE, Call, Usage
 
 _SHOWN_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
@@ -101,10 +101,11 @@ def serve(session: Session, command: Sequence[str] | None, host: str) -> int | N
         )
     recorder = session.recorder
     if recorder and (upstream := recorder.run.start.upstreams.get(EVERY_ROUTE)):
-        tell(f"every provider's traffic goes to {upstream}, keys included")
+        everything = f"every provider's traffic goes to {upstream}, keys included"
+        tell(STAND_IN_NOTICE if upstream == STAND_IN_URL else everything)
     variables = session.environment()
     if command:
-        return run_agent(command, variables)
+        return run_agent(pointed_at_proxy(command, variables), variables)
 
     def announce() -> None:
         settings = [f"\n  export {name}={variables[name]}" for name in _SHOWN_VARIABLES]

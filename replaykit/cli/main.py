@@ -1,5 +1,6 @@
 """The `replaykit` command. Each command's module imports its heavy parts only when it runs."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -59,6 +60,7 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # runs are trees without cycles, and collecting rescans them all
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")  # a terminal that is not UTF-8 must not end a report

@@ -42,7 +42,8 @@ Upstreams = Annotated[
     Option(
         "--upstream",
         metavar="[NAME=]URL",
-        help="Send all traffic to URL, or only the route NAME. Default: each provider's own host.",
+        help="Send all traffic to URL, or only the route NAME; `stand-in` is a scripted provider."
+        " Default: each provider's own host.",
     ),
 ]
 Port = Annotated[

@@ -45,11 +45,12 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 def report(value: object, blocks: Iterable[Block], *, as_json: bool, md: Path | None) -> None:
     """Print a result as JSON or for people, and write its Markdown if asked."""
-    if md or not as_json:
-        blocks = list(blocks)
-    if as_json:
-        print_json(value)
-    else:
-        show(blocks)
-    if md:
-        write_file(md, to_markdown(blocks))
+    blocks = list(blocks) if md or not as_json else []
+    try:
+        if as_json:
+            print_json(value)
+        else:
+            show(blocks)
+    finally:  # also when a reader such as `head` has closed the pipe
+        if md:
+            write_file(md, to_markdown(blocks))

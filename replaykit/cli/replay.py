@@ -134,8 +134,9 @@ def _play_back(run: "Run", prices: Path | None, as_json: bool) -> None:
     from replaykit.render.playback import playback_blocks
     from replaykit.render.terminal import show
 
-    summary = summarize_run(run, Prices.load(prices))
+    steps = steps_of(run)
+    summary = summarize_run(run, Prices.load(prices), steps=steps)
     if as_json:
         print_json(add_up([summary]))
     else:
-        show(playback_blocks(run, steps_of(run), summary))
+        show(playback_blocks(run, steps, summary))

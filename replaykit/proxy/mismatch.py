@@ -207,7 +207,8 @@ def _patterns(a: str, b: str) -> list[str]:
     if all(re.fullmatch(r"[0-9a-f]{6,}", words) for words in (old, new)):
         patterns.append(anchor + "[0-9a-f]{6,}")
     longer, shorter = sorted((old, new), key=len, reverse=True)
-    return [*patterns, f"{anchor}({_escape(longer)}|{_escape(shorter)})"]
+    either = f"({_escape(longer)}|{_escape(shorter)})" if shorter else f"({_escape(longer)})?"
+    return [*patterns, anchor + either]
 
 
 def _escape(text: str) -> str:

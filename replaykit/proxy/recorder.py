@@ -5,15 +5,16 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from replaykit import dialects
+from replaykit.dialects.answers import with_response
 from replaykit.errors import LimitError
 from replaykit.pricing.prices import Prices
 from replaykit.proxy.exchange import ACTOR_HEADER, Answer, BrokenError, Incoming
-from replaykit.transcript.bodies import Chunk, store_response
+from replaykit.transcript.bodies import Chunk
 from replaykit.transcript.capture import RequestCapture
 from replaykit.transcript.compression import Decoder
 from replaykit.transcript.packing import Packed, Packer
 from replaykit.transcript.records import Call, Fault, Line, Request, Run, RunEnd, RunStart
-from replaykit.transcript.redaction import Redactor, redact_summary
+from replaykit.transcript.redaction import Redactor
 from replaykit.transcript.writer import TranscriptFile, encode_line, with_packed_request
 
 _LOOKBACK = 64  # bytes of earlier chunks in which a final event's mark may begin
@@ -169,17 +170,16 @@ class Tape:
         call.end_ms = self._recorder.now_ms()
         self._request()
         call.error = fault.fault if isinstance(fault, BrokenError) else fault
-        body = b""
-        if answer:
+        if answer is None:
+            call = dialects.summarize(call)
+        elif self._decoder:
+            body = b"".join(data for _, data in self._chunks)
             headers = redactor.response_headers(answer.headers)
-            if self._decoder:
-                body = b"".join(data for _, data in self._chunks)
-            else:
-                body, self._chunks = b"".join(self._raw), []
-                headers["content-encoding"] = answer.headers["content-encoding"]
-            body = redactor.response_body(body, headers.get("content-type", ""))
-            call.response = store_response(headers, body, self._chunks)
-        call = redact_summary(dialects.summarize(call, body), redactor)
+            call = with_response(call, headers, body, redactor, self._chunks)
+        else:
+            headers = redactor.response_headers(answer.headers)
+            headers["content-encoding"] = answer.headers["content-encoding"]
+            call = with_response(call, headers, b"".join(self._raw), redactor)
         recorded = answer.recorded if answer else None
         if isinstance(fault, BrokenError) and not answer:
             call.provider_error, recorded = redactor.text(str(fault)), fault.recorded

@@ -1,7 +1,7 @@
 """Answers an agent from a recorded run."""
 
-import asyncio
 import time
+from asyncio import sleep
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -181,7 +181,7 @@ class Replayer:
     async def _play(self, call: Call) -> Answer:
         if self._speed and call.start_ms is not None:
             waited = (call.first_byte_ms or call.end_ms or call.start_ms) - call.start_ms
-            await asyncio.sleep(waited / 1000 / self._speed)
+            await sleep(waited / 1000 / self._speed)
         if call.status is None and call.error:
             raise BrokenError(call.error, call.provider_error or call.error, recorded=call)
         status, response = call.status or 200, call.response or Response()
@@ -229,5 +229,5 @@ class _Stream:
             return b""
         if self._speed:
             due = self._began + self._chunks[0][0] / 1000 / self._speed
-            await asyncio.sleep(due - time.monotonic())
+            await sleep(due - time.monotonic())
         return self._chunks.popleft()[1]

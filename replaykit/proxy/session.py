@@ -12,16 +12,17 @@ from replaykit.proxy.forward import Forwarder
 from replaykit.proxy.listener import bind, root_url, serving
 from replaykit.proxy.matching import Matcher, MatchRules, rules_for
 from replaykit.proxy.mismatch import Mismatch
+from replaykit.proxy.providers import dummy_keys
 from replaykit.proxy.recorder import Recorder
 from replaykit.proxy.replayer import Replayer
-from replaykit.proxy.routes import Routes, dummy_keys, is_loopback
+from replaykit.proxy.routes import Routes, is_loopback
 from replaykit.proxy.server import Handler
 from replaykit.proxy.stand_in import StandIn
-from replaykit.transcript.records import EVERY_ROUTE, FORMAT, Call, Run, RunEnd, RunStart
+from replaykit.transcript.records import EVERY_ROUTE, FORMAT, STAND_IN, Call, Run, RunEnd, RunStart
 from replaykit.transcript.redaction import Redactor
 from replaykit.transcript.writer import TranscriptFile, new_run_id
 
-_STAND_IN_URL = "http://stand-in.invalid"
+STAND_IN_URL = "http://stand-in.invalid"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,8 @@ class Session:
 
     def environment(self) -> dict[str, str]:
         """Return the variables to add to an agent's environment."""
-        keys = dummy_keys(os.environ) if self.offline else {}
+        run = self.replayer.run if self.replayer else None
+        keys = dummy_keys(os.environ, run) if self.offline else {}
         return self.routes.variables(self.url, os.environ) | keys
 
 
@@ -78,12 +80,13 @@ def open_proxy(
     """Serve until the block ends. With both `record` and `replay`, misses go to the upstream."""
     redactor = Redactor(redact)
     redactor.learn_environment(os.environ)
-    if stand_in:
-        routes = Routes({EVERY_ROUTE: _STAND_IN_URL})
+    if stand_in or list(upstreams) == [STAND_IN]:
+        routes = Routes({EVERY_ROUTE: STAND_IN_URL})
     elif replay and not (record and upstreams):
         routes = Routes.of_run(replay.run)
     else:
-        routes = Routes.from_options(upstreams, os.environ)
+        routes = Routes.from_options(upstreams, os.environ, port)
+    stand_in = routes.upstreams.get(EVERY_ROUTE) == STAND_IN_URL
     source: Source = StandIn() if stand_in else Forwarder()
     replayer = None
     if replay:

@@ -5,12 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit, urlunsplit
 
-from msgspec.structs import replace
-
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.limits import MAX_DEPTH
-from replaykit.transcript.records import Call
-from replaykit.transcript.values import too_deep
+from replaykit.transcript.values import dumps, loads, too_deep
 
 REDACTED = "[REDACTED]"
 
@@ -24,7 +21,7 @@ _RESPONSE_HEADERS = frozenset(
     {"content-type", "retry-after", "retry-after-ms", "x-should-retry", "request-id"}
     | {"x-request-id", "x-amzn-requestid", "x-amzn-errortype", "x-amzn-bedrock-content-type"}
     | {"x-amzn-bedrock-input-token-count", "x-amzn-bedrock-output-token-count"}
-    | {"x-goog-upload-status", "location", "x-replaykit-stand-in"}
+    | {"x-goog-upload-status", "x-goog-upload-url", "location", "x-replaykit-stand-in"}
 )
 _SECRET_NAME = re.compile(
     r"(?:^|[-_.])(?:(?:api|access|secret|private|subscription)?_?key|(?:access|auth)?token|secret"
@@ -35,16 +32,22 @@ _SECRET_FIELDS = frozenset(
     {"api_key", "apikey", "api-key", "x-api-key", "authorization", "authorization_token"}
     | {"access_token", "refresh_token", "client_secret"}
 )
+_SECRET_MEMBER = re.compile(
+    rf'("(?:{"|".join(sorted(_SECRET_FIELDS))})"\s*:\s*")[^"\\]{{{_SHORTEST_SECRET},}}(?=")',
+    re.IGNORECASE,
+)
+_STRUCTURED = re.compile(r"\s*(?:[{\[:]|data:|event:)")
+_JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 
 # Inside raw JSON a key may follow an escape such as \n, whose letter is no part of a word.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
+_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
 _HAS_DIGIT = r"(?=[\w-]{0,80}\d)"
 # Each shape has a literal that is looked for first, which is many times faster than the pattern.
 _KEY_SHAPES = [
     (literal, re.compile(pattern, re.ASCII))
     for literal, pattern in [
         ("sk-", rf"{_START}c?sk-(?:(?=ant-|proj-|or-|svcacct-)|{_HAS_DIGIT})[\w-]{{20,}}"),
-        ("AIza", rf"{_START}AIza[\w-]{{35}}"),
+        ("AIza", rf"{_START}AIza[\w-]{{35}}(?![\w+/-])"),
         ("ya29.", rf"{_START}ya29\.[\w.-]{{20,}}"),
         ("AKIA", rf"{_START}AKIA[A-Z0-9]{{16}}\b"),
         ("ASIA", rf"{_START}ASIA(?=[A-Z]*\d)[A-Z0-9]{{16}}\b"),
@@ -76,11 +79,15 @@ class Redactor:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._secrets: list[str] = []
+        self._rules = _KEY_SHAPES
+        self.has_found = False
         self.generation = 0  # rises when text that was clean may no longer be
 
     def learn(self, secret: str) -> None:
         if len(secret) >= _SHORTEST_SECRET and secret not in self._secrets:
             self._secrets = [*self._secrets[-_MOST_SECRETS:], secret]
+            known = [(each, re.compile(re.escape(each))) for each in self._secrets]
+            self._rules = known + _KEY_SHAPES
             self.generation += 1
 
     def learn_request(self, url: str, headers: Mapping[str, str]) -> None:
@@ -103,24 +110,51 @@ class Redactor:
             if is_secret_name(name) and not re.search(r"\s|^[/~]", value):
                 self.learn(value)
 
-    def text(self, text: str) -> str:
+    def spans(self, text: str, *, user_patterns: bool = True) -> list[tuple[int, int]]:
+        """Return the stretches to blank, in order and apart."""
+        patterns = list(self._patterns) if user_patterns else []
         if len(text) >= _SHORTEST_SECRET:
-            for secret in self._secrets:
-                text = text.replace(secret, REDACTED)
-            for literal, shape in _KEY_SHAPES:
-                if literal in text:
-                    text = shape.sub(REDACTED, text)
-        for pattern in self._patterns:
-            # Splitting keeps a broad pattern from matching inside an earlier replacement.
-            text = REDACTED.join(pattern.sub(_blank, part) for part in text.split(REDACTED))
-        return text
+            patterns += [shape for literal, shape in self._rules if literal in text]
+        if not patterns:
+            return []
+        found = [match.span() for rule in patterns for match in rule.finditer(text) if match[0]]
+        if not found:
+            return []
+        # Merging with earlier blanks keeps a broad pattern from matching inside one again.
+        found += [match.span() for match in re.finditer(re.escape(REDACTED), text)]
+        merged: list[tuple[int, int]] = []
+        for start, end in sorted(found):
+            if merged and start < merged[-1][1]:
+                start, end = merged[-1][0], max(end, merged.pop()[1])
+            merged.append((start, end))
+        return [(start, end) for start, end in merged if text[start:end] != REDACTED]
+
+    def text(self, text: str, *, user_patterns: bool = True) -> str:
+        spans = self.spans(text, user_patterns=user_patterns)
+        if not spans:
+            return text
+        self.has_found = True
+        kept = zip([(0, 0), *spans], [*spans, (len(text), 0)], strict=True)
+        return REDACTED.join(text[end:start] for (_, end), (start, _) in kept)
 
     def data(self, data: bytes) -> bytes:
-        return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        """Redact a body. In JSON, users' patterns apply to strings alone, so it stays JSON."""
+        text = original = data.decode(errors="surrogateescape")
+        structured = _STRUCTURED.match(text) is not None
+        if structured and self._patterns:
+            text = _JSON_STRING.sub(self._json_string, text)
+        if structured and _holds_secret_field(text):
+            text = _SECRET_MEMBER.sub(rf"\1{REDACTED}", text)
+        text = self.text(text, user_patterns=not structured)
+        return data if text == original else text.encode(errors="surrogateescape")
 
-    def response_body(self, body: bytes, content_type: str) -> bytes:
-        # A changed byte would break a binary frame's checksum, and with it the replay.
-        return body if "vnd.amazon.eventstream" in content_type else self.data(body)
+    def _json_string(self, token: re.Match[str]) -> str:
+        try:
+            text = loads(token[0])
+        except ValueError:
+            return token[0]
+        clean = self.text(text)
+        return token[0] if clean == text else dumps(clean).decode()
 
     def value(self, value: Any, depth: int = 0) -> Any:
         """Return a redacted copy of a JSON value."""
@@ -171,8 +205,8 @@ class Redactor:
 
     def response_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         kept = self._headers(headers, _RESPONSE_HEADERS)
-        if "location" in kept:
-            kept["location"] = self.url(kept["location"])
+        for name in kept.keys() & {"location", "x-goog-upload-url"}:
+            kept[name] = self.url(kept[name])
         return kept
 
     def _headers(self, headers: Mapping[str, str], allowed: frozenset[str]) -> dict[str, str]:
@@ -183,23 +217,8 @@ class Redactor:
         }
 
 
-def redact_summary(call: Call, redactor: Redactor) -> Call:
-    """Blank what shows only once a stream's deltas are joined."""
-    call.text = call.text and redactor.text(call.text)
-    call.provider_error = call.provider_error and redactor.text(call.provider_error)
-    call.tool_calls = tuple(
-        replace(
-            tool,
-            arguments=redactor.value(tool.arguments),
-            arguments_text=redactor.value(tool.arguments_text),
-        )
-        for tool in call.tool_calls
-    )
-    return call
-
-
-def _blank(match: re.Match[str]) -> str:
-    return REDACTED if match.group() else ""
+def _holds_secret_field(text: str) -> bool:
+    return any(end in text for end in ('_token"', 'ey"', 'orization"', '_secret"'))
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

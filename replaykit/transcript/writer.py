@@ -98,6 +98,7 @@ class TranscriptFile:
     def _open(self, overwrite: bool) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._created = not self.path.exists()
+        self._target = self.path.resolve()  # the working folder may change meanwhile
         descriptor = self._open_descriptor(self.path)
         if not _try_lock(descriptor):
             raise ReplaykitError(
@@ -107,10 +108,9 @@ class TranscriptFile:
         if not os.fstat(descriptor).st_size:
             return
         if overwrite:
-            target = self.path.resolve()
-            self._partial = target.with_name(f"{target.name}.{new_run_id()}.partial")
+            self._partial = self._target.with_name(f"{self._target.name}.{new_run_id()}.partial")
             self._open_descriptor(self._partial)
-            shutil.copymode(target, self._partial)
+            shutil.copymode(self._target, self._partial)
             return
         if not _takes_lines(os.read(descriptor, 65536)):
             raise ReplaykitError(
@@ -144,12 +144,12 @@ class TranscriptFile:
             os.fsync(self._descriptors[-1])
         self._release()  # first, since Windows moves no open file
         if self._partial and keep:
-            self._partial.replace(self.path.resolve())
+            self._partial.replace(self._target)
         elif self._partial:
             self._partial.unlink()
             self.kept_old = True
         elif self._created and not keep:
-            self.path.unlink(missing_ok=True)
+            self._target.unlink(missing_ok=True)
 
     def _release(self) -> None:
         while self._descriptors:

@@ -1,0 +1,122 @@
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import replaykit
+from replaykit.transcript.records import Call, Request, Run, RunStart
+from replaykit.transcript.values import loads
+from replaykit.transcript.writer import encode_run
+
+WORDS = [f"word{number}" for number in range(3000)]
+KEYS = st.sampled_from(
+    ["a", "b", "messages", "$copy", "$$copy", "$text", "$same", "$json", "$ref", "\ud800", ""]
+)
+PHRASES = st.sampled_from(
+    ["x" * 40, "The rules of the shop are these, in order. ", "é😀" * 20, "\ud83d", "\n", "7"]
+)
+SCALARS = (
+    st.sampled_from([None, True, False, 0, 1, 1.0, -0.0, 10**30, float("nan"), float("inf")])
+    | st.lists(PHRASES, max_size=6).map("".join)
+    | st.text(max_size=5)
+)
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(KEYS, inner, max_size=3)
+)
+
+
+def written(bodies, **options):
+    calls = [Call("r", seq, request=Request(json=body)) for seq, body in enumerate(bodies, 1)]
+    return b"".join(encode_run(Run(RunStart(1, "r"), calls), **options))
+
+
+def rebuilt(data, folder):
+    (folder / "run.jsonl").write_bytes(data)
+    return [call.request.json for call in replaykit.read(folder / "run.jsonl")[0].calls]
+
+
+def refuse_constant(name):
+    raise AssertionError(f"{name} is no strict JSON")
+
+
+@st.composite
+def related_requests(draw):
+    pool = st.sampled_from(draw(st.lists(VALUES, min_size=1, max_size=6)))
+    members = pool | st.lists(pool, max_size=8) | st.dictionaries(KEYS, pool, max_size=3)
+    body = st.dictionaries(KEYS, members, max_size=4) | st.lists(pool, max_size=6)
+    return draw(st.lists(body, max_size=8))
+
+
+@pytest.mark.filterwarnings("error")
+@given(related_requests(), st.booleans())
+def test_any_sequence_of_requests_is_rebuilt_exactly(tmp_path, bodies, expanded):
+    sent = [json.dumps(body) for body in bodies]
+
+    data = written([loads(text) for text in sent], expanded=expanded)
+
+    assert [json.dumps(body) for body in rebuilt(data, tmp_path)] == [
+        json.dumps(json.loads(text)) for text in sent
+    ]
+    for line in data.splitlines():
+        json.dumps(json.loads(line, parse_constant=refuse_constant), ensure_ascii=False).encode()
+
+
+@given(st.randoms(use_true_random=False))
+def test_any_edit_of_a_long_text_is_rebuilt_exactly(tmp_path, rng):
+    texts = [" ".join(rng.choices([*WORDS[:20], "😀", "\n"], k=60))]
+    for _ in range(4):
+        text = texts[-1]
+        start, end = sorted(rng.randrange(len(text) + 1) for _ in "ab")
+        moved = text[start:end] if rng.random() < 0.5 else "new"
+        texts.append(moved + text[:start] + rng.choice(WORDS) + text[end:])
+    bodies = [{"prompt": text} for text in texts]
+
+    assert rebuilt(written(bodies), tmp_path) == bodies
+
+
+def conversation(calls, style):
+    rng = random.Random(1)
+
+    def prose(words):
+        return " ".join(rng.choices(WORDS, k=words))
+
+    lines = [prose(12) for _ in range(80)]
+    tools = [{"name": f"tool{n}", "description": prose(40)} for n in range(20)]
+    histories = [[] for _ in range(4 if style == "sub-agents" else 1)]
+    for number in range(calls):
+        history = histories[number % len(histories)]
+        history += [{"role": role, "content": prose(60)} for role in ("assistant", "user")]
+        system, messages, now = "\n".join(lines), list(history), f"Now: 10:{number:04}"
+        if style == "timestamp":
+            system, tools = f"{now}\n{system}", rng.sample(tools, len(tools))
+        elif style == "one-line":
+            system = " ".join([now, *lines[:40], now, *lines[40:], now])
+        elif style == "marker":
+            messages[-1] = {**messages[-1], "cache_control": {"type": "ephemeral"}}
+        elif style == "one-string":
+            messages = [{"role": "user", "content": " ".join(m["content"] for m in history)}]
+        elif style == "window":
+            messages = messages[-120:]
+        yield {"tools": tools, "messages": [{"role": "system", "content": system}, *messages]}
+
+
+@pytest.mark.parametrize(
+    "style", ["stable", "timestamp", "one-line", "marker", "sub-agents", "one-string", "window"]
+)
+def test_a_conversation_takes_room_in_proportion_to_its_calls(style, tmp_path):
+    bodies = list(conversation(200, style))
+
+    data = written(bodies)
+
+    assert sum(len(json.dumps(body)) for body in bodies) > 30 * len(data)
+    assert 1.8 < len(data) / len(written(bodies[:100])) < 2.1
+    assert rebuilt(data, tmp_path) == bodies
+
+
+def test_requests_share_their_history_in_memory(tmp_path):
+    first, _, third = rebuilt(written(conversation(3, "stable")), tmp_path)
+
+    assert third["messages"][1] is first["messages"][1]
+    assert third["tools"] is first["tools"]
