@@ -4,6 +4,7 @@ Usage: python benchmarks/diff_speed.py [CALLS...]
 """
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from replaykit.transcript.records import Call, Request, Response, Run, RunEnd, R
 from replaykit.transcript.writer import write_runs
 
 URL = "https://api.openai.com/v1/chat/completions"
+LENGTH = 1000  # calls in one conversation
 WORDS = [f"word{chr(97 + i % 26)}{chr(97 + i // 26)}" for i in range(500)]
 SYSTEM = " ".join(random.Random(0).choices(WORDS, k=400))
 TOOLS = [
@@ -74,22 +76,23 @@ def cases(size: int) -> dict[str, tuple[list[object], list[object], bool]]:
 
 
 def main() -> None:
-    print("case | calls a conversation | calls | seconds, best of 3")
+    print("case | calls | seconds | of processor time")
     with tempfile.TemporaryDirectory() as folder:
         a, b = Path(folder, "a.jsonl"), Path(folder, "b.jsonl")
         for size in map(int, sys.argv[1:] or ["1000", "10000"]):
-            for length in (100, 1000):
-                for name, (seeds_a, seeds_b, clock) in cases(size).items():
-                    write_runs(a, [generate(seeds_a, length)], overwrite=True)
-                    write_runs(b, [generate(seeds_b, length, clock)], overwrite=True)
-                    print(f"{name} | {length} | {size} | {min(timed(a, b) for _ in range(3)):.2f}")
+            written = None
+            for name, (seeds_a, seeds_b, clock) in cases(size).items():
+                if seeds_a is not written:
+                    write_runs(a, [generate(written := seeds_a, LENGTH)], overwrite=True)
+                write_runs(b, [generate(seeds_b, LENGTH, clock)], overwrite=True)
+                print(name, size, *(f"{seconds:.1f}" for seconds in timed(a, b)), sep=" | ")
 
 
-def timed(a: Path, b: Path) -> float:
-    start = time.perf_counter()
+def timed(a: Path, b: Path) -> tuple[float, float]:
+    before, start = os.times(), time.perf_counter()
     command = [sys.executable, "-m", "replaykit", "diff", str(a), str(b)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
 
 
 if __name__ == "__main__":

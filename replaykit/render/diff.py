@@ -218,7 +218,7 @@ def _figures(a: RunSummary | Total, b: RunSummary | Total) -> Table:
         rows.insert(1, row("User turns", a.user_turns, b.user_turns))
         rare = [
             ("Prefix hashes", a.prefix_hashes, b.prefix_hashes),
-            ("Cache misses", len(a.cache_misses), len(b.cache_misses)),
+            ("Cache misses", _missed(a), _missed(b)),
             ("Failed calls", a.failed_calls, b.failed_calls),
             ("Other requests", a.other_calls, b.other_calls),
             ("Tool errors", a.tool_errors, b.tool_errors),
@@ -233,6 +233,10 @@ def _figures(a: RunSummary | Total, b: RunSummary | Total) -> Table:
             rows.append(["Outcome", outcomes[a.passed], outcomes[b.passed], ""])
     known = [row for row in rows if row[1:3] != ["–", "–"]]
     return Table([Column(""), *(Column(t, numeric=True) for t in ("A", "B", "Change"))], known)
+
+
+def _missed(run: RunSummary) -> int:
+    return len({miss.call for miss in run.cache_misses})  # one call may have several causes
 
 
 def _cost(run: RunSummary | Total) -> str:

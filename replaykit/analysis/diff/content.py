@@ -9,7 +9,7 @@ from operator import is_not
 from typing import Any, NamedTuple
 
 from replaykit.analysis.diff.report import Kind
-from replaykit.analysis.threads import Step, steps_of
+from replaykit.analysis.threads import Step
 from replaykit.analysis.tool_uses import ToolUse, tool_uses
 from replaykit.dialects import Dialect, without_cache_markers
 from replaykit.dialects.fields import obj
@@ -92,8 +92,7 @@ class Masking(NamedTuple):
 UNMASKED = Masking([], str, tool_order=False)
 
 
-def contents_of(run: Run, masking: Masking) -> list[Content]:
-    steps = steps_of(run)
+def contents_of(run: Run, steps: Sequence[Step], masking: Masking) -> list[Content]:
     uses: dict[Step, list[ToolUse]] = {}
     for use in tool_uses(run, steps):
         uses.setdefault(use.step, []).append(use)

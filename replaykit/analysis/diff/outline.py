@@ -9,7 +9,7 @@ from replaykit.analysis.diff.changes import setup_differences
 from replaykit.analysis.diff.content import Content, Masking, contents_of
 from replaykit.analysis.diff.pairing import Thread, threads_of
 from replaykit.analysis.diff.words import changed_middle, without_figures
-from replaykit.analysis.threads import agent_calls
+from replaykit.analysis.threads import agent_calls, steps_of
 from replaykit.transcript.records import Call, Run
 
 _TITLES = {"system": "system", "tools": "define", "params": "parameter", "tool_order": "tool order"}
@@ -17,7 +17,8 @@ _TITLES = {"system": "system", "tools": "define", "params": "parameter", "tool_o
 
 class Entry(NamedTuple):
     title: str
-    text: str = ""
+    text: str
+    remark: bool = False  # said once for a conversation, since which calls it fits is chance
 
 
 class Section(NamedTuple):
@@ -34,11 +35,13 @@ def outline(run: Run, masking: Masking) -> Outline:
     """Calls are not numbered, or one more would change every line after it."""
     sections = [Section("run", [Entry(f"label {k}", v) for k, v in sorted(run.labels.items())])]
     previous = None
-    for thread in _in_stable_order(threads_of(contents_of(run, masking))):
+    for thread in _in_stable_order(threads_of(contents_of(run, steps_of(run), masking))):
         entries: list[Entry] = []
         for call in thread:
             entries += [*_setup(previous, call), *_exchange(call)]
             previous = call
+        remarks = sorted({entry for entry in entries if entry.remark})
+        entries = [*(entry for entry in entries if not entry.remark), *remarks]
         sections.append(Section("branch" if thread[0].parent else "conversation", entries))
     others = Counter(_other(call) for call in agent_calls(run) if not call.is_model_call)
     ending = [Entry(title, f"×{times}") for title, times in sorted(others.items())]
@@ -78,7 +81,7 @@ def _setup(previous: Content | None, call: Content) -> Iterator[Entry]:
         if not new.text:
             yield Entry(title, "(gone)")
         elif kind == "tool_order":
-            yield Entry(title, "(changed)")
+            yield Entry(title, "(changes between calls)", remark=True)
         elif kind == "system" and old.text and (call.parent or _only_figures(old.text, new.text)):
             yield _edit(title, old.text, new.text)
         else:
@@ -97,7 +100,7 @@ def _only_figures(old: str, new: str) -> bool:
 
 def _edit(title: str, old: str, new: str) -> Entry:
     if _only_figures(old, new):
-        return Entry(title, "(only figures changed, such as a time)")
+        return Entry(title, "(figures such as a time change between calls)", remark=True)
     come = changed_middle(old, new)[1]
     return Entry(f"{title} changed to", come) if come else Entry(title, "(shortened)")
 

@@ -27,6 +27,7 @@ from replaykit.analysis.diff.words import (
     word_changes,
 )
 from replaykit.analysis.summary import RunSummary, add_up, summarize_run
+from replaykit.analysis.threads import steps_of
 from replaykit.pricing.prices import Prices
 from replaykit.transcript.records import Run
 
@@ -39,9 +40,8 @@ _VARIANTS = 5  # of the changes to one part of the prompt; the last takes in all
 
 
 def diff_runs(a: Run, b: Run, prices: Prices, masking: Masking = UNMASKED) -> Diff:
-    summaries = summarize_run(a, prices), summarize_run(b, prices)
-    turns_a, turns_b = (_turns(summary) for summary in summaries)
-    calls_a, calls_b = contents_of(a, masking), contents_of(b, masking)
+    (summary_a, calls_a), (summary_b, calls_b) = (_read(run, prices, masking) for run in (a, b))
+    turns_a, turns_b = _turns(summary_a), _turns(summary_b)
     pairs = pair_calls(calls_a, calls_b)
     found = [list(differences(left, right)) if left and right else [] for left, right in pairs]
     prompts = _PromptChanges(found)
@@ -64,8 +64,8 @@ def diff_runs(a: Run, b: Run, prices: Prices, masking: Masking = UNMASKED) -> Di
         )
     behaviour = _first(steps, [[one for one in f if one.kind in _OF_BEHAVIOUR] for f in found])
     return Diff(
-        a=summaries[0],
-        b=summaries[1],
+        a=summary_a,
+        b=summary_b,
         same_behaviour=behaviour is None,
         prompts_compared=all(call.setup is not None for call in (*calls_a, *calls_b)),
         masks=masking.names,
@@ -89,6 +89,11 @@ def roll_up(
         only_b=only_b,
         pairs=pairs,
     )
+
+
+def _read(run: Run, prices: Prices, masking: Masking) -> tuple[RunSummary, list[Content]]:
+    steps = steps_of(run)
+    return summarize_run(run, prices, steps=steps), contents_of(run, steps, masking)
 
 
 def _turns(summary: RunSummary) -> dict[int, int | None]:
