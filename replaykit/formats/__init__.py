@@ -23,6 +23,7 @@ from replaykit.formats.log import Log
 from replaykit.transcript.files import InputFile, open_input
 from replaykit.transcript.reader import Report, read_transcript
 from replaykit.transcript.records import Run
+from replaykit.transcript.values import too_deep
 
 
 class Format(NamedTuple):
@@ -68,6 +69,8 @@ def read_runs(path: str | Path, report: Report) -> Iterator[Run]:
             for index, run in enumerate(found.read(log), 1):
                 run.source, run.index, run.start.imported_from = file.name, index, found.name
                 yield run
+        except RecursionError:
+            raise LimitError(f"{file.name}: {too_deep()}") from None
         except LimitError as error:
             place = "" if str(error).startswith(file.name) else f"{file.name}: "
             raise LimitError(f"{place}{error}") from None

@@ -97,7 +97,10 @@ class _Reader:
         return found
 
     def _add_step(self, step: Json, model: str | None, conversation: str | None) -> None:
-        at, source = moment(step.get("timestamp")), step.get("source")
+        at, source = moment(step.get("timestamp")), _source(step)
+        if source not in ("system", "user", "agent"):
+            self._log.warn(f"step {step.get('step_id')} skipped: its source is {source!r}")
+            return
         said = openai_shared.add_content(Parts(), step.get("message"))
         if source != "agent":
             message = said.message("user" if source == "user" else "system")
@@ -137,7 +140,7 @@ class _Reader:
             text = openai_shared.add_content(Parts(), result.get("content")).message("user").text
             call_id = label(result.get("source_call_id"))
             results.append(ToolResult(call_id, text, is_error=_failed(obj(result.get("extra")))))
-        if results and step.get("source") == "agent":
+        if results and _source(step) == "agent":
             message = Message("tool", tool_results=tuple(results))
             self._run.message(message, conversation=conversation)
 
@@ -153,6 +156,10 @@ class _Reader:
         labels = obj(extra.get("labels")) or {"session": trajectory.get("session_id")}
         passed = extra.get("passed")
         return self._run.finish(labels, passed=passed if type(passed) is bool else None)
+
+
+def _source(step: Json) -> str:
+    return string(step.get("source")).strip().lower()
 
 
 def _failed(extra: Json) -> bool | None:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
-from replaykit.dialects.fields import Json, amount, count, label, obj, objects, string
+from replaykit.dialects.fields import Json, amount, label, obj, objects, string
 from replaykit.formats.builder import EPOCH, moment
 from replaykit.formats.log import Log
-from replaykit.formats.wire import Exchange, header_table, run_of
+from replaykit.formats.wire import Exchange, header_table, run_of, status_code
 from replaykit.transcript.records import Run
 from replaykit.transcript.values import loads
 
@@ -49,7 +49,7 @@ def _exchange(entry: Json) -> Exchange:
         string(request.get("url")),
         _headers(request, posted),
         _body(posted),
-        count(response.get("status")) or None,
+        status_code(response.get("status")),
         _headers(response, content),
         _body(content),
         started,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from replaykit.formats.log import Log
 from replaykit.formats.otel_content import as_text, input_of, output_of, usage_of
 from replaykit.formats.otel_spans import Span, spans_in
 from replaykit.transcript.records import Call, Message, Run, ToolCall, ToolResult
+from replaykit.transcript.values import digest
 
 LABEL_PREFIX = "replaykit.label."
 #: The conventions' names for providers that the price table spells otherwise.
@@ -27,6 +29,8 @@ PROVIDERS = {
     "x_ai": "x-ai",
 }
 
+_Spans = dict[str | int, Span]  # by id
+
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion", "completion")
 _ANCESTORS_TRIED = 100  # ends the climb where parents form a circle
 
@@ -40,14 +44,10 @@ def recognises(record: Json) -> bool:
 
 
 def read(log: Log) -> Iterator[Run]:
-    traces: dict[str, dict[str | int, Span]] = defaultdict(dict)
+    traces: dict[str, _Spans] = defaultdict(dict)
     for position, span in enumerate(span for record in log for span in spans_in(record)):
         traces[span.trace][span.id or position] = span  # a retried export repeats spans
-    runs: dict[str, dict[str | int, Span]] = defaultdict(dict)
-    for trace, spans in traces.items():
-        if any(map(_is_model_call, spans.values())):
-            named = label(*(span.get("conversation.id") for span in spans.values()))
-            runs[named or trace] |= {f"{trace}/{key}": span for key, span in spans.items()}
+    runs = _joined(traces)
     if not runs:
         raise ReplaykitError(
             f"{log.name}: no span in it is a model call (`gen_ai.operation.name` of chat,"
@@ -55,6 +55,35 @@ def read(log: Log) -> Iterator[Run]:
         )
     for name, spans in runs.items():
         yield _Trace(spans).run(name)
+
+
+def _joined(traces: dict[str, _Spans]) -> dict[str, _Spans]:
+    """Without a span around the agent each call is a trace, and only its history links them."""
+    calls = {
+        trace: sorted(filter(_is_model_call, spans.values()), key=_start)
+        for trace, spans in traces.items()
+    }
+    runs: dict[str, _Spans] = defaultdict(dict)
+    endings: dict[bytes | None, str] = {}
+    for trace in sorted(filter(calls.get, calls), key=lambda trace: _start(calls[trace][0])):
+        first, last = calls[trace][0], calls[trace][-1]
+        stated = label(*(span.get("conversation.id") for span in traces[trace].values()))
+        name = stated or endings.pop(_latest_exchange(input_of(first)), trace)
+        if ending := _latest_exchange([*input_of(last), output_of(last)]):
+            endings[ending] = name
+        runs[name] |= {f"{trace}/{key}": span for key, span in traces[trace].items()}
+    return runs
+
+
+def _latest_exchange(history: list[Message]) -> bytes | None:
+    """Stand for a conversation by its opening and its latest reply."""
+    opening = next((message.text for message in history if message.role == "user"), None)
+    reply = next((message for message in history[::-1] if message.role == "assistant"), None)
+    return digest([opening, reply.text, reply.tool_calls]) if opening and reply else None
+
+
+def _start(span: Span) -> datetime:
+    return span.started or EPOCH
 
 
 def _is_model_call(span: Span) -> bool:
@@ -70,11 +99,12 @@ def _is_tool(span: Span) -> bool:
 
 
 class _Trace:
-    def __init__(self, spans: dict[str | int, Span]) -> None:
+    def __init__(self, spans: _Spans) -> None:
         self._spans = spans
         self._run = RunBuilder()
         self._last: dict[str | None, Call] = {}
-        self._unrun: dict[str | None, list[ToolCall]] = {}  # asked for, with no span so far
+        self._asked: dict[str | None, ToolCall] = {}
+        self._unrun: dict[str | None, list[ToolCall]] = {}  # for spans that give no id
         self._answered: dict[str | None, set[str | None]] = defaultdict(set)
 
     def run(self, name: str) -> Run:
@@ -82,7 +112,7 @@ class _Trace:
         # A framework and the SDK under it may both trace one call.
         wrappers = {(up.trace, up.id) for span in calls for up in self._ancestors(span)}
         facts: Json = {}
-        for span in sorted(self._spans.values(), key=lambda span: span.started or EPOCH):
+        for span in sorted(self._spans.values(), key=_start):
             if _is_model_call(span) and (span.trace, span.id) not in wrappers:
                 self._add_call(span, self._conversation(span))
             elif _is_tool(span):
@@ -133,6 +163,7 @@ class _Trace:
         )
         if not span.error:
             self._last[conversation], self._unrun[conversation] = call, list(call.tool_calls)
+            self._asked.update((each.id, each) for each in call.tool_calls if each.id)
 
     def _new_messages(self, history: list[Message], conversation: str | None) -> Iterator[Message]:
         """Each span repeats the history, and the results that tool spans have already given."""
@@ -157,9 +188,10 @@ class _Trace:
             span.get("tool.call.id"), span.get("tool.name"), span.get("tool.call.arguments")
         )
         unrun = self._unrun[conversation]
-        by_id = [each for each in unrun if ran.id and each.id == ran.id]
-        if asked := by_id or [each for each in unrun if each.name == ran.name]:
-            unrun.remove(ran := asked[0])
+        if ran.id in self._asked:  # perhaps by a call before the last, where calls overlap
+            ran = self._asked[ran.id]
+        elif asked := next((each for each in unrun if each.name == ran.name), None):
+            unrun.remove(ran := asked)
         else:
             if span.get("tool.call.arguments") is None:  # not captured, which is not "no arguments"
                 ran = replace(ran, arguments=None, arguments_text=f"(not captured: {span.id})")

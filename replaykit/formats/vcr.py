@@ -6,11 +6,11 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from replaykit.dialects.fields import Json, count, label, obj, objects, string
+from replaykit.dialects.fields import Json, label, obj, objects, string
 from replaykit.errors import ReplaykitError
 from replaykit.formats.builder import moment
 from replaykit.formats.log import Log
-from replaykit.formats.wire import Exchange, header_table, run_of
+from replaykit.formats.wire import Exchange, header_table, run_of, status_code
 from replaykit.transcript.records import Run
 from replaykit.transcript.values import dumps
 
@@ -46,7 +46,7 @@ def _exchange(interaction: Json) -> Exchange:
         label(request.get("uri"), request.get("url")) or "",
         _headers(request),
         _body(request),
-        count(obj(response.get("status")).get("code"), *status),
+        status_code(obj(response.get("status")).get("code"), *status),
         headers,
         _body(response),
         _date(headers.get("date")),

@@ -1,5 +1,6 @@
 """Turns captured HTTP traffic into a run that replays, as if the proxy had recorded it."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -36,6 +37,12 @@ class Exchange(NamedTuple):
 
 def header_table(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {name.lower(): value for name, value in pairs}
+
+
+def status_code(*values: Any) -> int | None:
+    """Return the first value that is one. Recorders write 0 where no answer came."""
+    codes = (str(value) for value in values if isinstance(value, int | str))
+    return next((int(code) for code in codes if re.fullmatch(r"[1-9][0-9]{2}", code)), None)
 
 
 def run_of(exchanges: Sequence[Exchange], log: Log, labels: Mapping[str, Any] = {}) -> Run:

@@ -108,3 +108,32 @@ def test_older_names_from_the_console_exporter_are_read(tmp_path):
 def test_spans_without_a_model_call_say_so(tmp_path):
     with pytest.raises(ReplaykitError, match="no span in it is a model call"):
         read(write(tmp_path / "log", otlp(span(1, {"operation.name": "embeddings"}))))
+
+
+def test_a_tool_span_finds_its_call_among_overlapping_ones(tmp_path):
+    asking = [{"role": "assistant", "parts": [{"type": "tool_call", "id": "c1", "name": "lookup"}]}]
+    tool = {"operation.name": "execute_tool", "tool.name": "lookup", "tool.call.id": "c1"}
+    spans = span(1, CHAT | {"output.messages": asking}), span(2, CHAT), span(3, tool)
+
+    [run] = read(write(tmp_path / "log", otlp(*spans)))
+
+    assert [len(call.tool_calls) for call in run.calls] == [1, 0]
+
+
+def test_calls_traced_one_by_one_are_joined_by_their_history(tmp_path):
+    [record] = logs.otel()
+    second, _, first, _ = record["resourceSpans"][0]["scopeSpans"][0]["spans"]
+
+    [run] = read(write(tmp_path / "log", otlp(second | {"traceId": "bb" * 16}, first)))
+
+    assert [call.new_messages[-1].role for call in run.calls] == ["user", "tool"]
+
+
+def test_a_step_of_an_unknown_source_is_reported(tmp_path):
+    [trajectory] = logs.atif()
+    trajectory["steps"][1]["source"], trajectory["steps"][2]["source"] = "Agent", "robot"
+    problems = []
+
+    [run] = read_runs(write(tmp_path / "log", [trajectory]), problems.append)
+
+    assert (len(run.calls), problems[0].message) == (1, "step 3 skipped: its source is 'robot'")

@@ -3,10 +3,10 @@
 import base64
 from collections.abc import Iterable
 from http.client import responses
+from importlib.metadata import version
 from typing import IO
 from urllib.parse import parse_qsl
 
-from replaykit import __version__
 from replaykit.dialects.fields import Json
 from replaykit.formats.builder import EPOCH
 from replaykit.transcript.bodies import request_body, response_body
@@ -15,7 +15,7 @@ from replaykit.transcript.values import dumps
 
 
 def write(runs: Iterable[Run], file: IO[bytes]) -> None:
-    creator = dumps({"name": "replaykit", "version": __version__})
+    creator = dumps({"name": "replaykit", "version": version("replaykit")})
     file.write(b'{"log":{"version":"1.2","creator":%s,"entries":[' % creator)
     pages: list[Json] = []
     separator = b""
