@@ -110,8 +110,8 @@ def main() -> None:
     for design, shares in rows.items():
         cells = [*map(str, design), *(f"{share:.1%}" for share in shares.values())]
         print("|", " | ".join(cells), "|")
-    for arms in (2, 4):
-        shares = false_findings(arms, experiments)
+    for arms, times in ((2, experiments), (4, experiments // 4)):
+        shares = false_findings(arms, times)
         found = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
         print(f"{arms} equal arms are called different in: {found}")
 

@@ -5,7 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from replaykit.cli.options import CsvFile, Json, MarkdownFile, Paths, PricesFile, RunChoice
+from replaykit.cli.options import (
+    CsvFile,
+    HtmlFile,
+    Json,
+    MarkdownFile,
+    Paths,
+    PricesFile,
+    RunChoice,
+)
 from replaykit.errors import ReplaykitError
 
 app = Typer(
@@ -149,6 +157,7 @@ def report(
     prices: PricesFile = None,
     md: MarkdownFile = None,
     csv: CsvFile = None,
+    html: HtmlFile = None,
     as_json: Json = False,
 ) -> None:
     """Report on results files, or on any transcripts labelled with task and arm."""
@@ -168,6 +177,10 @@ def report(
     output.report(built, experiment_blocks(built), as_json=as_json, md=md)
     if csv:
         output.write_file(csv, experiment_csv(built))
+    if html:
+        from replaykit.api.viewing import experiment_html
+
+        output.write_file(html, experiment_html(built, found.trials, found.prices, choice))
     if found.unreadable:
         raise Exit(2)
     if any(check.holds is False for check in built.tool_call_checks):

@@ -24,10 +24,10 @@ class ExperimentInputs:
     def __init__(
         self, paths: Sequence[str], choice: str | None, prices: Path | None, models: Sequence[str]
     ) -> None:
-        table = Prices.load(prices)
+        self.prices = Prices.load(prices)
         if models:
-            offers_for(models, table)  # a wrong name is refused before any file is read
-        self._measure = partial(trial_of, prices=table, estimate_on=models)
+            offers_for(models, self.prices)  # a wrong name is refused before any file is read
+        self._measure = partial(trial_of, prices=self.prices, estimate_on=models)
         inputs = Inputs(paths, choice)
         results = {file: found for file in inputs.files if (found := _results_in(file.path))}
         stored = last_attempts(

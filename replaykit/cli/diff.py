@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from replaykit.cli.options import Json, MarkdownFile, PricesFile, RunChoice
+from replaykit.cli.options import HtmlFile, Json, MarkdownFile, PricesFile, RunChoice
 from replaykit.errors import ReplaykitError
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def command(
     ] = False,
     as_json: Json = False,
     md: MarkdownFile = None,
+    html: HtmlFile = None,
     prices: PricesFile = None,
 ) -> None:
     """Compare two runs, or two folders of them."""
@@ -39,7 +40,7 @@ def command(
     configured = load_settings().mask
     masks = [*([configured] if isinstance(configured, str) else configured), *(mask or [])]
     if text:
-        if b or exit_code or as_json or md:
+        if b or exit_code or as_json or md or html:
             raise ReplaykitError("--text prints one transcript: replaykit diff --text FILE")
         _print_text(a, run, masks)
         return
@@ -52,21 +53,33 @@ def command(
     from replaykit.api.folders import is_folder
     from replaykit.api.masking import masking_for
     from replaykit.api.sources import check_choice
-    from replaykit.cli.output import report
+    from replaykit.cli.output import report, write_file
     from replaykit.pricing.prices import Prices
     from replaykit.render.diff import diff_blocks, folder_blocks
 
     check_choice(run)
     table = Prices.load(prices)
 
+    if html:
+        from replaykit.api.viewing import Compared, diff_html, folder_html
+    for_page = []
+
     def compare(run_a: "Run", run_b: "Run") -> "Diff":
-        return diff_runs(run_a, run_b, table, masking_for(masks, run_a, run_b))
+        masking = masking_for(masks, run_a, run_b)
+        diff = diff_runs(run_a, run_b, table, masking)
+        if html:
+            for_page.append(Compared(diff, run_a, run_b, masking))
+        return diff
 
     if is_folder(a) and is_folder(b):
         folders, unreadable = _diff_folders(a, b, run, compare)
+        if html:
+            write_file(html, folder_html(folders, for_page))
         report(folders, folder_blocks(folders), as_json=as_json, md=md)
         raise Exit(2 if unreadable else int(exit_code and folders.differs))
     diff = compare(_run(a, b, run), _run(b, a, run))
+    if html:
+        write_file(html, diff_html(for_page[0]))
     report(diff, diff_blocks(diff), as_json=as_json, md=md)
     raise Exit(int(exit_code and diff.differs))
 

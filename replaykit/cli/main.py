@@ -59,6 +59,13 @@ def build_app(only: str | None = None) -> typer.Typer:
     return app
 
 
+def _fail(message: object, status: int) -> None:
+    from replaykit.cli.output import error
+
+    error(message)
+    sys.exit(status)
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # runs are trees without cycles, and collecting rescans them all
     for stream in (sys.stdout, sys.stderr):
@@ -67,9 +74,10 @@ def main() -> None:
     try:
         build_app(only=next(iter(sys.argv[1:]), None))(prog_name="replaykit")
     except ReplaykitError as cause:
-        from replaykit.cli.output import error
-
-        error(cause)
-        sys.exit(1 if isinstance(cause, ReplayError) else 2)
+        _fail(cause, 1 if isinstance(cause, ReplayError) else 2)
+    except RecursionError:
+        _fail("the input is nested too deeply. `replaykit validate` may name the line.", 2)
+    except MemoryError:
+        _fail("out of memory. Give fewer or smaller files at a time.", 2)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -182,8 +182,9 @@ def _reply(body: bytes, content_type: str) -> Reply:
     reason = None
     for chunk in chunks:
         latest |= chunk
-        if "promptTokenCount" in (metadata := obj(chunk.get("usageMetadata"))) or not stated:
-            stated = metadata  # each chunk repeats the totals so far
+        # Totals so far. A whole set replaces the earlier one, whose counts it may withdraw.
+        metadata = obj(chunk.get("usageMetadata"))
+        stated = metadata if "promptTokenCount" in metadata else stated | metadata
         for candidate in objects(chunk.get("candidates")):
             if not candidate.get("index"):
                 blocks += objects(obj(candidate.get("content")).get("parts"))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from replaykit import dialects
+from replaykit.dialects.answers import with_response
 from replaykit.dialects.hosts import model_in_path, provider_of
 from replaykit.errors import ReplaykitError
 from replaykit.formats.builder import RunBuilder
 from replaykit.formats.log import Log
-from replaykit.transcript.bodies import store_response
 from replaykit.transcript.capture import RequestCapture
 from replaykit.transcript.compression import Decoder
 from replaykit.transcript.files import GZIP_MAGIC, ZSTD_MAGIC
@@ -60,7 +60,6 @@ def run_of(exchanges: Sequence[Exchange], log: Log, labels: Mapping[str, Any] = 
     capture = RequestCapture(run.redactor)
     for exchange in kept:
         _add(run, capture, exchange)
-    run.calls = [dialects.summarize(call) for call in run.calls]
     if bare := sum(each.status == 200 and not each.response_body for each in kept):
         log.warn(f"{bare} responses were saved without their bodies. Export again, with content.")
     return run.finish(labels)
@@ -68,20 +67,21 @@ def run_of(exchanges: Sequence[Exchange], log: Log, labels: Mapping[str, Any] = 
 
 def _add(run: RunBuilder, capture: RequestCapture, exchange: Exchange) -> None:
     sent = _plain(exchange.request_body, exchange.request_headers)
-    body = run.redactor.data(_plain(exchange.response_body, exchange.response_headers))
+    body = _plain(exchange.response_body, exchange.response_headers)
     headers = run.redactor.response_headers(exchange.response_headers)
     if body and "content-type" not in headers:  # some recorders filter out every header
         is_stream = body.lstrip().startswith((b"data:", b"event:"))
         headers["content-type"] = "text/event-stream" if is_stream else "application/json"
-    run.call(
+    call = run.call(
         started=exchange.started,
         ended=exchange.ended,
         first_byte_ms=exchange.wait_ms,
         status=exchange.status,
         error=None if exchange.status else "connect",
         request=capture(exchange.method, exchange.url, exchange.request_headers, sent),
-        response=store_response(headers, body) if exchange.status else None,
     )
+    answered = exchange.status and with_response(call, headers, body, run.redactor)
+    run.calls[-1] = answered or dialects.summarize(call)
 
 
 def _plain(body: bytes, headers: Mapping[str, str]) -> bytes:

@@ -145,7 +145,7 @@ RULES: list[tuple[str, CacheRules]] = [
 ]
 
 #: Every request field that is known to cost the cache somewhere.
-SETTINGS = sorted({*PLAIN_PREFIX.settings, *(name for _, own in RULES for name in own.settings)})
+SETTINGS = frozenset(PLAIN_PREFIX.settings).union(*(rules.settings for _, rules in RULES))
 
 
 @lru_cache(maxsize=1024)

@@ -19,7 +19,7 @@ from replaykit.dialects.hosts import provider_of
 from replaykit.errors import ReplaykitError
 from replaykit.proxy.exchange import ACTOR_HEADER, Answer, BrokenError, Incoming, error_answer
 from replaykit.proxy.routes import is_loopback
-from replaykit.proxy.signing import Signer, scope_of
+from replaykit.proxy.signing import Signer, scope_of, withheld_token
 from replaykit.transcript.compression import ENCODINGS
 
 _HOP_BY_HOP = ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade")
@@ -34,7 +34,9 @@ _LONGEST_HEADER = 64 * 1024
 
 
 class Forwarder:
-    def __init__(self) -> None:
+    def __init__(self, *, signs_in: bool = True) -> None:
+        """Without `signs_in`, no request borrows this process's AWS credentials."""
+        self._signs_in = signs_in
         self._session: aiohttp.ClientSession | None = None
         self._proxy_for = cache(_corporate_proxy)
         self._tls = cache(_tls_context)
@@ -62,7 +64,9 @@ class Forwarder:
             pair = b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
             headers.setdefault("authorization", f"Basic {pair}")
             url = url.with_user(None)
-        if scope := scope_of(headers):
+        if self._signs_in and (token := withheld_token(headers)):
+            headers["authorization"] = f"Bearer {token}"
+        elif self._signs_in and (scope := scope_of(headers)):
             request = (scope, incoming.method, str(url), headers, incoming.body)
             try:
                 headers = CIMultiDict(await asyncio.to_thread(self._signer.sign, *request))

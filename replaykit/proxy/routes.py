@@ -10,10 +10,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from replaykit.errors import ReplaykitError
-from replaykit.proxy.providers import CHATGPT_URL, configured_aws_region, usual_url
-from replaykit.proxy.providers import DUMMY_KEY as DUMMY_KEY
-from replaykit.proxy.providers import PROVIDERS as PROVIDERS
-from replaykit.proxy.providers import dummy_keys as dummy_keys
+from replaykit.proxy.providers import CHATGPT_URL, PROVIDERS, configured_aws_region, usual_url
+from replaykit.proxy.signing import botocore_variables
 from replaykit.transcript.records import EVERY_ROUTE, Run
 
 NO_CALLS_ADVICE = (
@@ -143,7 +141,7 @@ class Routes:
 
     def variables(self, root: str, environment: Mapping[str, str]) -> dict[str, str]:
         """Return what must be set for an agent to call the proxy at `root`."""
-        variables = {"REPLAYKIT_URL": root}
+        variables = {"REPLAYKIT_URL": root} | botocore_variables(environment)
         for name, provider in PROVIDERS.items():
             base = self._bases.get(name) or self._bases.get(EVERY_ROUTE)
             in_use = provider.url or name in self._bases or provider.variables.keys() & environment

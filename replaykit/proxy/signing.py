@@ -1,7 +1,9 @@
-"""AWS Signature Version 4 covers host and path, so a forwarded request needs a new one."""
+"""Signing in to Bedrock for the agent, whose own signature covers the proxy's host and path."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from replaykit.errors import ReplaykitError
@@ -11,7 +13,8 @@ _SCOPE = re.compile(
     r" ?SignedHeaders=([^,]+)"
 )
 _REPLACED = frozenset({"authorization", "host", "x-amz-date", "x-amz-security-token", "date"})
-_BEARER_HINT = "or give the agent a Bedrock API key in AWS_BEARER_TOKEN_BEDROCK"
+_TOKEN = "AWS_BEARER_TOKEN_BEDROCK"
+_BEARER_HINT = f"or put a Bedrock API key in {_TOKEN}"
 
 
 class Scope(NamedTuple):
@@ -26,6 +29,20 @@ def scope_of(headers: Mapping[str, str]) -> Scope | None:
     """Return None unless the request is signed. `headers` must ignore letter case."""
     match = _SCOPE.match(headers.get("authorization", ""))
     return match and Scope(match[1], match[2], frozenset(match[3].split(";")))
+
+
+def botocore_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """botocore sends a bearer token over TLS alone, so have it send none: the proxy adds it."""
+    if _TOKEN not in environment:
+        return {}
+    folders = [str(Path(__file__).with_name("botocore_unsigned")), environment.get("AWS_DATA_PATH")]
+    return {"AWS_DATA_PATH": os.pathsep.join(filter(None, folders))}
+
+
+def withheld_token(headers: Mapping[str, str]) -> str | None:
+    """Return the bearer token that `botocore_variables` kept out of this request."""
+    unsigned = "authorization" not in headers and "Botocore/" in headers.get("user-agent", "")
+    return os.environ.get(_TOKEN) if unsigned else None
 
 
 class Signer:

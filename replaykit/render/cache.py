@@ -36,7 +36,9 @@ _CULPRITS: dict[Culprit, str] = {
 
 
 def finding_title(finding: Finding) -> str:
-    return _CAUSES[finding.cause] + (f": {_CULPRITS[finding.culprit]}" if finding.culprit else "")
+    if finding.culprit is None or finding.cause == "tools_reordered":
+        return _CAUSES[finding.cause]
+    return f"{_CAUSES[finding.cause]}: {_CULPRITS[finding.culprit]}"
 
 
 def cache_headline(summary: RunSummary) -> Inline | None:

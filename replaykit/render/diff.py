@@ -67,9 +67,15 @@ _OPS = {
 def diff_blocks(diff: Diff) -> list[Block]:
     head: list[Block] = [
         Heading(verdict(diff)),
-        Facts([("A", _source(diff.a, diff.b)), ("B", _source(diff.b, diff.a)), *_findings(diff)]),
+        Facts(
+            [
+                ("A", source_text(diff.a, diff.b)),
+                ("B", source_text(diff.b, diff.a)),
+                *finding_rows(diff),
+            ]
+        ),
         *_stand_in_notice([diff]),
-        _figures(diff.a, diff.b),
+        figures_table(diff.a, diff.b),
     ]
     return head + within(COMMENT_ROOM - size_of(head), _body(diff, turns=True))
 
@@ -99,7 +105,7 @@ def folder_blocks(folders: FolderDiff) -> list[Block]:
         *_stand_in_notice([pair.diff for pair in folders.pairs]),
     ]
     if folders.pairs:
-        head.append(_figures(folders.total_a, folders.total_b))
+        head.append(figures_table(folders.total_a, folders.total_b))
     if differing:
         rows = [_pair_row(pair.name, pair.diff) for pair in differing[:_MOST_ROWS]]
         numbers = [Column(title, numeric=True, optional=True) for title in ("Calls", "Cost")]
@@ -142,7 +148,7 @@ def _stand_in_notice(diffs: Sequence[Diff]) -> list[Block]:
     return [Paragraph(Span(side + STAND_IN_NOTICE, "warning"))] if in_a or in_b else []
 
 
-def _source(run: RunSummary, other: RunSummary) -> Inline:
+def source_text(run: RunSummary, other: RunSummary) -> Inline:
     notes = [f"run {run.index}"] if max(run.index, other.index) > 1 else []
     notes += run.models[:3]
     notes += [
@@ -151,7 +157,7 @@ def _source(run: RunSummary, other: RunSummary) -> Inline:
     return [Span(run.source, "code"), f" ({excerpt(', '.join(notes), 120)})" if notes else ""]
 
 
-def _findings(diff: Diff) -> Iterator[tuple[str, Inline]]:
+def finding_rows(diff: Diff) -> Iterator[tuple[str, Inline]]:
     first, behaviour = diff.first_divergence, diff.first_behaviour_change
     if first:
         yield "First divergence", _divergence(first)
@@ -190,7 +196,7 @@ def _stability(run: RunSummary) -> str:
     return f"changed {plural(changes, 'time')}" if changes else "stable"
 
 
-def _figures(a: RunSummary | Total, b: RunSummary | Total) -> Table:
+def figures_table(a: RunSummary | Total, b: RunSummary | Total) -> Table:
     def tokens(title: str, field: str) -> list[Inline]:
         x, y = getattr(a.usage, field), getattr(b.usage, field)
         shown = count(x, estimated=a.usage.estimated), count(y, estimated=b.usage.estimated)

@@ -35,12 +35,13 @@ def difference_text(value: float | None, unit: Unit) -> str:
 
 
 def figure_text(figure: Figure | None, *, difference: bool = False) -> str:
-    """Such as `75.0% (40.9% to 92.9%)`."""
+    """Such as `75.0% (40.9%–92.9%)`."""
     if figure is None:
         return MISSING
     text = difference_text if difference else value_text
     value, low, high = (text(part, figure.unit) for part in (figure.value, figure.low, figure.high))
-    return value if figure.low is None else f"{value} ({low} to {high})"
+    between = " to " if low[0] in "+-" else "–"  # a dash beside a sign would read as another
+    return value if figure.low is None else f"{value} ({low}{between}{high})"
 
 
 def p_text(p_value: float | None) -> str:

@@ -136,7 +136,7 @@ class _RunBuilder:
         intact = request.crc is None or any(
             request.crc == checksum(packed, base_crc) for packed in _spellings(request.json, text)
         )
-        body = self._unpacker.unpack(request.json, base)
+        body = self._unpacker.unpack(request.json, base, len(text))
         if not isinstance(body, dict | list):
             raise ValueError("`request.json` is no object or array")
         self._bases[seq] = body, request.crc

@@ -5,7 +5,7 @@ from typing import Any
 from replaykit.errors import LimitError
 from replaykit.transcript.limits import MAX_BODY_BYTES, MAX_DEPTH, MAX_REBUILT_BYTES, MB
 from replaykit.transcript.packing import RESERVED_KEY
-from replaykit.transcript.values import loads, too_deep
+from replaykit.transcript.values import Memo, loads, too_deep
 
 _UNPAIRED = object()
 _POINTER_BYTES = 8
@@ -15,10 +15,27 @@ class Unpacker:
     """Rebuilds the requests of one run. Raises ValueError for a reference that leads nowhere."""
 
     def __init__(self) -> None:
-        self._rebuilt_bytes = 0
+        self._rebuilt_bytes = self._copies = 0
+        self._size_bounds: dict[int, int] = {}  # by the id of a body, which the run keeps alive
+        self._size = Memo(self._measure)
 
-    def unpack(self, packed: Any, base: Any | None) -> Any:
-        return self._value(packed, _UNPAIRED if base is None else base, 0)
+    def unpack(self, packed: Any, base: Any | None, line_bytes: int) -> Any:
+        self._copies = 0
+        body = self._value(packed, _UNPAIRED if base is None else base, 0)
+        # Shared values cost nothing here, yet would fill the memory of whoever writes them out.
+        # Each copy adds at most the whole base, so measuring is seldom needed.
+        bound = line_bytes + (1 + self._copies) * self._size_bounds.get(id(base), 0)
+        if bound > MAX_BODY_BYTES and (bound := self._size(body)) > MAX_BODY_BYTES:
+            raise _too_large()
+        self._size_bounds[id(body)] = bound
+        return body
+
+    def _measure(self, value: Any) -> int:
+        if isinstance(value, list):
+            return 2 + sum(self._size.each(value))
+        if isinstance(value, dict):
+            return 2 + sum(map(len, value)) + sum(map(self._size, value.values()))
+        return 2 + len(value) if isinstance(value, str) else 2
 
     def _value(self, packed: Any, base: Any, depth: int) -> Any:
         kind = type(packed)
@@ -83,11 +100,16 @@ class Unpacker:
 
     def _charge(self, length: int, span: slice, item_bytes: int) -> None:
         added = span.stop - span.start
+        self._copies += 1
         self._rebuilt_bytes += added * item_bytes
         if (length + added) * item_bytes > MAX_BODY_BYTES:
-            raise LimitError(f"a request expands to more than {MAX_BODY_BYTES // MB} MB")
+            raise _too_large()
         if self._rebuilt_bytes > MAX_REBUILT_BYTES:
             raise LimitError(f"the run's requests expand to more than {MAX_REBUILT_BYTES // MB} MB")
+
+
+def _too_large() -> LimitError:
+    return LimitError(f"a request expands to more than {MAX_BODY_BYTES // MB} MB")
 
 
 def _odd(packed: dict[str, Any]) -> Any:

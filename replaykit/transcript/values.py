@@ -4,8 +4,8 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from itertools import compress, count
-from operator import is_not
+from itertools import compress, count, repeat
+from operator import is_, is_not
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -145,9 +145,10 @@ class Memo(Generic[T]):
         earlier, earlier_results = self._previous
         kept = shared_objects(earlier, values)
         rest = values[kept:]
-        found = list(map(self._results.get, map(id, rest)))
-        results = earlier_results[:kept]
-        results += [self(rest[i]) if hit is None else hit for i, hit in enumerate(found)]
+        found: list[Any] = list(map(self._results.get, map(id, rest)))
+        for index in compress(count(), map(is_, found, repeat(None))):
+            found[index] = self(rest[index])
+        results = earlier_results[:kept] + found
         self._previous = values, results
         return results
 

@@ -7,7 +7,8 @@ import json
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from os.path import commonprefix
+from itertools import compress, count
+from operator import ne
 
 from replaykit import dialects
 from replaykit.transcript.records import Call, Request, Run, RunStart, ToolCall, Usage
@@ -18,7 +19,7 @@ POINT = {"cachePoint": {"type": "default"}}
 
 @dataclass
 class Ask:
-    """A request. A turn is ("user" | "assistant", text), ("call", id, name) or ("result", id, text)."""
+    """A turn is ("user" | "assistant", text), ("call", id, name) or ("result", id, text)."""
 
     system: str
     turns: list
@@ -246,6 +247,10 @@ def _tokens(text):
     return re.findall(r"\w+|\S", text)
 
 
+def _shared(a, b):
+    return next(compress(count(), map(ne, a, b)), min(len(a), len(b)))
+
+
 class Provider:
     """Answers requests as told, and keeps the calls as a run."""
 
@@ -285,7 +290,7 @@ class Provider:
             stored = [part for part in (head, prompt) if ask.markers and len(part) >= wire.minimum]
             found = [len(entry) for entry in live if stored and prompt[: len(entry)] == entry]
         else:
-            stored, found = [prompt], [len(commonprefix([entry, prompt])) for entry in live]
+            stored, found = [prompt], [_shared(entry, prompt) for entry in live]
         self.entries += [(scope, tokens, self.now) for tokens in stored]
         read = max(found, default=0) // wire.block * wire.block
         read *= read >= wire.minimum

@@ -20,7 +20,7 @@ def labelled_run(passed, **labels):
     return run
 
 
-def test_any_labelled_transcripts_make_a_report_in_three_formats(tmp_path):
+def test_any_labelled_transcripts_make_a_report_in_every_format(tmp_path):
     runs = [
         labelled_run(passed, task=task, arm=arm)
         for task, arm, passed in [("a", "old", False), ("a", "old", True), ("a", "new", True)]
@@ -29,7 +29,7 @@ def test_any_labelled_transcripts_make_a_report_in_three_formats(tmp_path):
 
     result = cli(
         *("bench", "report", "runs.jsonl", "--json", "--md", "r.md", "--csv", "r.csv"),
-        *("--model", SONNET),
+        *("--html", "r.html", "--model", SONNET),
         cwd=tmp_path,
     )
 
@@ -37,6 +37,7 @@ def test_any_labelled_transcripts_make_a_report_in_three_formats(tmp_path):
     assert (old["pass_hat_k"], new["pass_hat_k"]) == ([0.5, 0], [1])
     assert old["figures"][f"uncached_estimate:{SONNET}"]["value"] == approx(0.003 + 0.0015)
     assert "| Pass rate | 50.0% | 100.0% |" in (tmp_path / "r.md").read_text(encoding="utf-8")
+    assert "Pass rate" in (tmp_path / "r.html").read_text(encoding="utf-8")
     rows = csv.DictReader((tmp_path / "r.csv").read_text().splitlines())
     assert [(row["arm"], row["runs"], row["passed"]) for row in rows] == [
         ("old", "2", "1"),

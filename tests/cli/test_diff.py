@@ -35,12 +35,15 @@ def save(path, *runs):
 def test_the_report_names_the_changed_words_and_exit_code_fails_on_them(tmp_path):
     a, b = save("a.jsonl", agent(*SCRIPT)), save("b.jsonl", agent(*OTHER, system="Be kind."))
 
-    result = cli("diff", a, b, "--md", "diff.md", "--exit-code", env={"COLUMNS": "80"})
+    result = cli(
+        "diff", a, b, "--md", "diff.md", "--html", "diff.html", "--exit-code", env={"COLUMNS": "80"}
+    )
 
     assert result.returncode == 1
     assert result.stdout.count("Be [-brief-]{+kind+}.") == 1
     assert "Order A17 is [-cancelled-]{+void+}." in result.stdout
     assert max(map(len, result.stdout.splitlines())) <= 80
+    assert "void" in (tmp_path / "diff.html").read_text("utf-8")
     assert "<del>cancelled</del><ins>void</ins>" in (tmp_path / "diff.md").read_text("utf-8")
 
 
@@ -72,12 +75,13 @@ def test_folders_pair_by_name_and_roll_up(tmp_path):
     plain.unlink()
     (tmp_path / "a/settings.json").write_text('{"theme": "dark"}')
 
-    diff = cli_json("diff", "a", "b", "--md", "diff.md")
+    diff = cli_json("diff", "a", "b", "--md", "diff.md", "--html", "diff.html")
 
     pairs = {pair["name"]: pair["diff"]["same_behaviour"] for pair in diff["pairs"]}
     assert pairs == {"deep/changed.jsonl": False, "same.jsonl": True}
     assert (diff["only_a"], diff["only_b"]) == (["gone.jsonl"], ["new.jsonl"])
     assert (diff["same_behaviour"], diff["total_a"]["model_calls"]) == (False, 6)
+    assert "deep/changed.jsonl" in (tmp_path / "diff.html").read_text("utf-8")
     assert "<ins>void</ins>" in (tmp_path / "diff.md").read_text("utf-8")
 
 

@@ -14,7 +14,7 @@ _STREAMED = re.compile(rb'"stream": ?true')
 _PATHS = {
     "chat": "/chat/completions",
     "responses": "/responses",
-    "anthropic": "/messages",
+    "anthropic": "/messages|awPredict",
     "gemini": "enerateContent",
     "converse": "/converse",
     "invoke": "/invoke",
@@ -22,7 +22,9 @@ _PATHS = {
 
 
 def respond(received, tool=LOOKUP):
-    api = next((APIS[name] for name, part in _PATHS.items() if part in received.path), None)
+    api = next(
+        (APIS[name] for name, part in _PATHS.items() if re.search(part, received.path)), None
+    )
     if api is None:
         return 404, {}, {"error": {"message": "no such endpoint"}}
     answered = _RESULT.search(received.body)

@@ -262,3 +262,14 @@ def test_bedrock_states_any_models_tokens_in_headers():
 )
 def test_tokens_that_nobody_consumed_are_no_usage(method, path):
     assert summary(path, {"usage": COUNTS}, method=method).usage is None
+
+
+def test_geminis_whole_counts_replace_earlier_ones_and_partial_ones_update_them():
+    counts = [
+        {"promptTokenCount": 4, "thoughtsTokenCount": 7},
+        {"promptTokenCount": 10, "candidatesTokenCount": 5},
+        {"candidatesTokenCount": 20},
+    ]
+    body = sse(*({"usageMetadata": stated} for stated in counts))
+
+    assert summary(GEMINI, body).usage == Usage(10, output_tokens=20)

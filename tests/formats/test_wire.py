@@ -143,3 +143,15 @@ def test_yaml_past_the_limits_is_refused(tmp_path, text):
 
     with pytest.raises(ReplaykitError, match=r"c\.yaml.*(nest|aliases)"):
         read(tmp_path / "c.yaml")
+
+
+def test_a_key_that_a_stream_splits_is_blanked(tmp_path):
+    pieces = ["sk-pr", "oj-", *["a1b2c3d4"] * 5]
+    events = [json.dumps({"choices": [{"delta": {"content": piece}}]}) for piece in pieces]
+    entry = har_entry(0, "{}", "".join(f"data: {event}\n\n" for event in events))
+    entry["response"]["content"]["mimeType"] = "text/event-stream"
+
+    [run] = read(write(tmp_path / "log", har_of(entry)))
+
+    assert run.calls[0].text == "[REDACTED]"
+    assert b"a1b2" not in b"".join(encode_run(run))

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress, count
+from operator import is_not
 from typing import Any
 
 from replaykit.analysis.cache.culprits import culprit_of, same_json
 from replaykit.analysis.cache.items import Item
-from replaykit.analysis.cache.layout import Layout, Section
+from replaykit.analysis.cache.layout import Layout
 from replaykit.analysis.cache.report import Cause, Culprit
+from replaykit.analysis.cache.section import Section
 from replaykit.pricing.cache_rules import SETTINGS
 from replaykit.transcript.jsonpath import ABSENT, Difference, JsonPath, first_difference
-from replaykit.transcript.values import dumps, identical, loads, shared_objects
+from replaykit.transcript.values import dumps, identical, loads
 
 _COMPACTED = 0.6  # a history that shrinks to this share of itself at once was compacted
 _CUE = 40  # characters at the end of a growing string, such as "Assistant:", that may be replaced
@@ -40,8 +43,9 @@ def changes_between(earlier: Layout, later: Layout) -> list[Obstacle]:
 
 
 def _settings(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
-    for name in SETTINGS:
-        before, after = (own.prompt.params.get(name, ABSENT) for own in (earlier, later))
+    old, new = earlier.prompt.params, later.prompt.params
+    for name in sorted(SETTINGS.intersection([*old, *new])):
+        before, after = old.get(name, ABSENT), new.get(name, ABSENT)
         if found := first_difference(before, after, (name,), key_order=name != "tool_choice"):
             cause: Cause = "key_order" if found.key_order else "params_changed"
             head = earlier.in_tokens(earlier.head_weight)
@@ -64,14 +68,14 @@ def _tools(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
         index = next(i for i, a, b in zip(stayed, order, in_order, strict=True) if a != b)
         names = ", ".join(old_names), ", ".join(new_names)
         moved = Obstacle("tools_reordered", 0, None, path(new, index), *names, "set_order")
-        yield _placed(moved, earlier, old, old.ends[min(index, len(old.items))])
+        yield _placed(moved, earlier, old, old.weight_before(index))
     if set(old_names) != set(new_names) or len(old_names) != len(new_names):
         added = [i for i, name in enumerate(new_names) if name not in old_places]
         index = added[0] if added else old.same_items(new)
         where = path(new if index < len(new_names) else old, index)
         names = ", ".join(sorted(old_names)), ", ".join(sorted(new_names))
         changed = Obstacle("tools_changed", 0, None, where, *names)
-        yield _placed(changed, earlier, old, old.ends[min(index, len(old.items))])
+        yield _placed(changed, earlier, old, old.weight_before(index))
         return
     seen: set[Cause] = set()
     known = set(old.keys)
@@ -81,7 +85,7 @@ def _tools(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
             edit = _edit("tools_changed", before, after, path(new, index))
             if edit.cause not in seen:
                 seen.add(edit.cause)
-                weight = old.ends[place] + before.weight * before.same_share(after)
+                weight = old.weight_before(place) + before.weight * before.same_share(after)
                 yield _placed(edit, earlier, old, weight)
 
 
@@ -107,11 +111,11 @@ def _history(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
     shorter = step.link == "reply" and step.carried < len(old.items)
     # A dropped last message is a note that the agent attaches to each call, and no trimming.
     if step.link == "summary" or (shorter and index < len(old.items) - 1):
-        shrunk = new.ends[step.carried] <= old.weight * _COMPACTED
+        shrunk = new.weight_before(step.carried) <= old.weight * _COMPACTED
         summarised = after is not None and after.key not in old.keys
         culprit: Culprit = "compaction" if shrunk and summarised else "trimming"
         edit = Obstacle("history_changed", 0, None, path, _text(before), _text(after), culprit)
-        yield _placed(edit, earlier, old, old.ends[index])
+        yield _placed(edit, earlier, old, old.weight_before(index))
         return
     edit = _edit("history_changed", before, after, path)
     weight = old.same_weight(new, index)
@@ -121,7 +125,7 @@ def _history(earlier: Layout, later: Layout) -> Iterator[Obstacle]:
         elif step.link == "string" and after.starts_with(before.message.text[:-_CUE]):
             if later.rules.markers == "none":
                 return
-            edit.culprit, weight = "growing_string", old.ends[index]
+            edit.culprit, weight = "growing_string", old.weight_before(index)
     yield _placed(edit, earlier, old, weight)
 
 
@@ -130,8 +134,7 @@ def reordered_fields(earlier: Layout, later: Layout) -> Obstacle | None:
     for old, new in zip(earlier.sections, later.sections, strict=True):
         if new is later.messages and later.step.link == "stored":
             break
-        start = shared_objects(old.items, new.items)
-        for index in range(start, min(len(old.items), len(new.items))):
+        for index in compress(count(), map(is_not, old.items, new.items)):
             before, after = old.items[index].value, new.items[index].value
             if before == after and not identical(before, after):
                 if new is later.messages:
@@ -139,7 +142,9 @@ def reordered_fields(earlier: Layout, later: Layout) -> Obstacle | None:
                 else:
                     path = (*later.prompt.tools_path * (new is later.tools), *new.paths[index])
                 if found := first_difference(before, after, path, key_order=True):
-                    return _placed(_explained("key_order", found), earlier, old, old.ends[index])
+                    return _placed(
+                        _explained("key_order", found), earlier, old, old.weight_before(index)
+                    )
     return None
 
 

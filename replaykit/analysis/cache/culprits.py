@@ -4,7 +4,7 @@ import re
 
 from replaykit.analysis.cache.report import Culprit
 from replaykit.errors import LimitError
-from replaykit.transcript.values import common_prefix, loads
+from replaykit.transcript.values import common_prefix, common_suffix, loads
 
 _AROUND = 48  # characters on each side of the first difference
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -30,8 +30,10 @@ _WORD = re.compile(r"\w+")
 def culprit_of(before: str, after: str) -> Culprit | None:
     at = common_prefix(before, after)
     start = max(at - _AROUND, 0)
-    if len(before) == len(after) and _reordered(before[start:], after[start:]):
-        return "set_order"
+    if len(before) == len(after):
+        end = len(before) - common_suffix(before, after) + _AROUND
+        if _reordered(before[start:end], after[start:end]):
+            return "set_order"
     near = [text[start : at + _AROUND] for text in (before, after)]
     for culprit, pattern in _PATTERNS:
         if all(_covers(pattern, text, at - start) for text in near):

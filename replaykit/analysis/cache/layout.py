@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate, compress, count
-from operator import attrgetter
+from itertools import compress, count
+from operator import is_not
 from typing import Any, NamedTuple
 
 from replaykit.analysis.cache.items import Item, ItemReader, marker_lifetime
+from replaykit.analysis.cache.section import Section, weight_of
 from replaykit.analysis.threads import Step
 from replaykit.dialects.fields import obj
 from replaykit.pricing.cache_rules import CacheRules
 from replaykit.transcript.jsonpath import JsonPath
 from replaykit.transcript.prompt import Prompt
-from replaykit.transcript.values import Memo, shared_objects
+from replaykit.transcript.values import Memo
 
 _LAYOUTS_KEPT = 64  # keeping all would take memory quadratic in the length of a conversation
-_MARKERS_KEPT = 4  # providers take no more
+_FEW_EDITS = 16
 _MESSAGES = 2  # the place of that section, after tools and system in either order
 _WHOLE = 2**31  # as a block number: the end of an item
 
@@ -35,50 +36,6 @@ class Shared(NamedTuple):
     place: Place
     tokens: int
     whole: bool  # nothing of the earlier prompt differs
-
-
-@dataclass(slots=True)
-class Section:
-    items: list[Item]
-    keys: list[bytes]
-    ends: list[int]  # the weight before each item, and last of all
-    marked: list[int]
-    paths: Sequence[JsonPath] = ()
-
-    @classmethod
-    def of(cls, items: list[Item], base: "Section | None" = None, kept: int = 0) -> "Section":
-        """Return the first `kept` items of `base`, followed by `items`."""
-        base = base or cls([], [], [0], [])
-        weights = map(attrgetter("weight"), items)
-        marked = compress(count(kept), map(attrgetter("marks"), items))
-        return cls(
-            _spliced(base.items, kept, items),
-            _spliced(base.keys, kept, map(attrgetter("key"), items)),
-            _spliced(base.ends, kept, accumulate(weights, initial=base.ends[kept])),
-            [*(index for index in base.marked if index < kept), *marked][-_MARKERS_KEPT:],
-        )
-
-    @property
-    def weight(self) -> int:
-        return self.ends[-1]
-
-    def same_items(self, later: "Section") -> int:
-        if later.keys[: len(self.keys)] == self.keys:
-            return len(self.keys)
-        return shared_objects(self.keys, later.keys)
-
-    def same_weight(self, later: "Section", index: int) -> float:
-        """Return the weight before the first difference, which lies in item `index`."""
-        if index >= min(len(self.items), len(later.items)):
-            return self.ends[min(index, len(self.items))]
-        item = self.items[index]
-        return self.ends[index] + item.weight * item.same_share(later.items[index])
-
-
-def _spliced(start: list[Any], kept: int, rest: Any) -> list[Any]:
-    spliced = start[:kept]
-    spliced += rest
-    return spliced
 
 
 @dataclass
@@ -126,7 +83,10 @@ class Layout:
         found = []
         for rank, section in enumerate(self.sections):
             for index in section.marked:
-                item, before = section.items[index], self.start_of(section) + section.ends[index]
+                item, before = (
+                    section.items[index],
+                    self.start_of(section) + section.weight_before(index),
+                )
                 for block, share, long_lived in item.marks:
                     tokens = self.in_tokens(before + item.weight * share)
                     found.append(Marker((rank, index, block), tokens, long_lived))
@@ -174,11 +134,11 @@ class Layout:
         step = later.step
         history = self.messages.weight + self.weight * (step.link == "stored")
         if step.link not in ("stored", "string"):
-            carried = later.messages.ends[step.carried]
-            if step.carried < len(self.messages.items):  # a summary among them is new
+            carried = later.messages.weight_before(step.carried)
+            if step.carried < len(self.messages.items) - 1:  # a summary among them is new
                 known = set(self.messages.keys).__contains__
                 again = compress(later.messages.items, map(known, later.messages.keys))
-                carried = min(carried, sum(map(attrgetter("weight"), again)))
+                carried = min(carried, weight_of(again))
             history = min(history, carried)
         kept = min(self.head_weight, later.head_weight) + history
         return min(self.in_tokens(kept), later.tokens)
@@ -218,10 +178,14 @@ class Layouts:
 
     def _messages(self, reader: ItemReader, step: Step, prompt: Prompt) -> Section:
         base = self._recent.get(step.parent) if step.parent else None
-        if base is None or base.step.dialect is not step.dialect:
-            return Section.of(reader.messages(prompt.messages))
-        kept = shared_objects(base.prompt.messages, prompt.messages)
-        return Section.of(reader.messages(prompt.messages[kept:]), base.messages, kept)
+        raw = prompt.messages
+        if base and base.step.dialect is step.dialect and len(base.prompt.messages) <= len(raw):
+            edited = list(compress(count(), map(is_not, base.prompt.messages, raw)))
+            if len(edited) <= _FEW_EDITS:
+                edits = {index: reader.message(raw[index]) for index in edited}
+                added = reader.messages(raw[len(base.prompt.messages) :])
+                return base.messages.continued(edits, added)
+        return Section.of(reader.messages(raw))
 
 
 def _tools(reader: ItemReader, tools: list[Any]) -> Section:
@@ -242,6 +206,4 @@ def _head(parts: Iterator[tuple[JsonPath, Item]]) -> Section:
             items.append(item)
         elif items and item.marks:  # Bedrock's marker is an item of its own
             items[-1] = items[-1].marked(item.marks[0].long_lived)
-    section = Section.of(items)
-    section.paths = paths
-    return section
+    return Section.of(items, paths)

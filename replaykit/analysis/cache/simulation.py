@@ -151,7 +151,7 @@ def _kinships(layout: Layout) -> Iterator[Hashable]:
     if step.parent:
         yield step.parent
     yield head, step.conversation
-    yield head, *layout.messages.keys[:1]
+    yield head, *(item.key for item in layout.messages.items[:1])
     yield head
     yield frozenset(item.name for item in layout.tools.items)
 

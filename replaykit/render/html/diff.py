@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from replaykit.analysis.diff.report import Diff, Divergence, FolderDiff
 from replaykit.analysis.side_by_side import Row as StepRow
-from replaykit.render.diff import _figures as figures_table
-from replaykit.render.diff import _findings as finding_rows
-from replaykit.render.diff import _source as source_text
 from replaykit.render.diff import (
     change_name,
+    figures_table,
+    finding_rows,
+    source_text,
     verdict,
 )
 from replaykit.render.document import Span
