@@ -121,6 +121,11 @@ class Routes:
             target += ("&" if "?" in target else "?") + base.query
         return base.origin + (target if target.startswith("/") else "/" + target)
 
+    def target_for(self, url: str) -> str | None:
+        """Return a URL's own path and query, if the proxy would pass them on to that very URL."""
+        target = "/" + _SCHEME_AND_USER.sub("", url).partition("/")[2]
+        return target if self.resolve(target, {}) == url else None
+
     def _on_route(self, name: str, rest: str, headers: Mapping[str, str]) -> tuple[_Base, str]:
         base = self._bases[name]
         if name not in self.upstreams:
@@ -183,7 +188,7 @@ def _inherited(name: str, environment: Mapping[str, str], own_port: int) -> dict
         is_gateway = variable == _VERTEX_VARIABLE and not url.endswith(".googleapis.com")
         if is_gateway or base != shared._replace(path=shared.path_for(version)):
             routes[variable.lower()] = url
-    if name == "bedrock" and not routes and (url := environment.get("AWS_ENDPOINT_URL")):
+    if name == "bedrock" and not routes and (url := environment.get("AWS_ENDPOINT_URL", "")):
         routes[name] = url
     return routes
 

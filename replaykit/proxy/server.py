@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from multidict import CIMultiDict
 
 from replaykit.errors import LimitError
 from replaykit.proxy.exchange import Answer, BrokenError, Incoming, Source, error_answer
@@ -12,6 +14,7 @@ from replaykit.proxy.recorder import Recorder, Tape
 from replaykit.proxy.routes import Routes, is_loopback
 from replaykit.transcript.limits import MAX_BODY_BYTES, MB
 
+_UPLOAD_URL = "x-goog-upload-url"
 _TRAILING_SECONDS = 0.2  # how long a final event waits for the upstream to end its body
 
 
@@ -77,6 +80,8 @@ class Handler:
             answer = await self._source.answer(incoming)
             if tape:
                 tape.start(answer)
+            if _UPLOAD_URL in answer.headers:
+                answer = self._with_upload_through_proxy(answer, request.host)
             if answer.read:
                 return await _relay(request, answer, answer.read, tape)
             if tape:
@@ -96,6 +101,13 @@ class Handler:
         finally:
             if answer and answer.close:
                 answer.close()
+
+    def _with_upload_through_proxy(self, answer: Answer, host: str) -> Answer:
+        """Gemini answers an upload's first request with the URL for its content."""
+        headers = CIMultiDict(answer.headers)
+        if target := self._routes.target_for(headers[_UPLOAD_URL]):
+            headers[_UPLOAD_URL] = f"http://{host}{target}"
+        return replace(answer, headers=headers)
 
 
 def _is_local(url: str) -> bool:

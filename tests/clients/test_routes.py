@@ -119,3 +119,10 @@ def test_langchains_azure_client_is_not_given_a_second_base_url():
     assert "OPENAI_API_BASE" not in Routes.from_options([], environment).variables(
         ROOT, environment
     )
+
+
+def test_only_an_upload_url_that_the_proxy_leads_to_is_turned_towards_it():
+    google = "https://generativelanguage.googleapis.com/upload/v1beta/files?upload_id=7"
+
+    assert Routes({}).target_for(google) == "/upload/v1beta/files?upload_id=7"
+    assert Routes({"gemini": "https://gateway.example/gemini"}).target_for(google) is None
