@@ -20,6 +20,7 @@ _SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".gz", ".zst
 class Found(NamedTuple):
     path: str
     named: bool  # by the user, and not merely met in a folder
+    start: str = ""  # what makes the path absolute, for a worker in another working folder
 
 
 class FileResult(NamedTuple, Generic[T]):
@@ -122,8 +123,12 @@ def work_on_file(work: Callable[[Run], T], choice: str | None, file: Found) -> F
     """Apply `work` to a file's runs one at a time. This is the unit that processes share out."""
     values: list[T] = []
     problems: list[Problem] = []
+    error = None
     try:
-        values.extend(map(work, runs_in(file, choice, problems.append)))
-    except ReplaykitError as error:
-        return FileResult(values, problems, str(error))
-    return FileResult(values, problems, None)
+        for run in runs_in(Found(file.start + file.path, file.named), choice, problems.append):
+            run.source = run.source.removeprefix(file.start)
+            values.append(work(run))
+    except ReplaykitError as cause:
+        error = str(cause).removeprefix(file.start)
+    problems = [each._replace(source=each.source.removeprefix(file.start)) for each in problems]
+    return FileResult(values, problems, error)

@@ -1,6 +1,6 @@
 """Reads the files that a command was given, and tells the user what could not be read."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -8,7 +8,6 @@ from typing import TypeVar
 from typer import Exit
 
 from replaykit.api.sources import (
-    FileResult,
     Found,
     check_choice,
     find_files,
@@ -16,7 +15,9 @@ from replaykit.api.sources import (
     single_run,
     work_on_file,
 )
+from replaykit.api.workers import spread
 from replaykit.cli.output import error, say, warn
+from replaykit.cli.progress import tracked
 from replaykit.errors import Problem, ReplaykitError
 from replaykit.render.document import Span
 from replaykit.render.text import plural
@@ -69,16 +70,15 @@ class Inputs:
     def map(self, work: Callable[[Run], T]) -> list[T]:
         """Apply `work`, which must pickle, to every run. Ends the command if none was read."""
         values: list[T] = []
-        for result in self._results(partial(work_on_file, work, self._choice)):
+        task = partial(work_on_file, work, self._choice)
+        results = spread(task, self.files, self._jobs, self._scheduler)
+        for result in tracked(results, len(self.files), "Files"):
             self._note(result.problems, result.error)
             values += result.values
         self._runs_read = len(values)
         if not values:
             self.finish()
         return values
-
-    def _results(self, task: Callable[[Found], FileResult[T]]) -> Iterable[FileResult[T]]:
-        return map(task, self.files)
 
     def _note(self, problems: list[Problem], failure: str | None) -> None:
         if self._warns:

@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -13,12 +12,10 @@ from replaykit import __version__
 from replaykit.errors import ReplayError, ReplaykitError
 
 # A command lives in the module of its name, as the function `command` or the sub-app `app`.
-_COMMANDS = {
-    "Record and test": ["demo", "record", "replay", "diff", "check"],
-    "Understand": ["analyze", "estimate", "view"],
-    "Experiment": ["bench", "load"],
-    "Files": ["import", "export", "validate", "redact", "schema"],
-}
+_COMMANDS = [
+    *("demo", "record", "replay", "diff", "check", "analyze", "estimate", "view"),
+    *("import", "export", "validate", "redact", "schema", "load", "bench"),
+]
 
 
 def _show_version(wanted: bool) -> None:
@@ -46,12 +43,8 @@ def build_app(only: str | None = None) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    names = [name for group in _COMMANDS.values() for name in group]
-    for name in [only] if only in names else names:
-        path = f"replaykit.cli.{'import_' if name == 'import' else name}"
-        if not find_spec(path):
-            continue
-        module = import_module(path)
+    for name in [only] if only in _COMMANDS else _COMMANDS:
+        module = import_module(f"replaykit.cli.{'import_' if name == 'import' else name}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:

@@ -26,9 +26,13 @@ def error(message: object) -> None:
     say([Span("error: ", "bad"), *spans(str(message))])
 
 
+def json_text(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(strict(value))) + b"\n"
+
+
 def print_json(value: object) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(strict(value))) + b"\n")
+    sys.stdout.buffer.write(json_text(value))
     sys.stdout.buffer.flush()
 
 

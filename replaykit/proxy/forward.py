@@ -78,7 +78,7 @@ class Forwarder:
                 incoming.method,
                 url,
                 headers=headers,
-                data=_Body(incoming.body, incoming.on_sent) if incoming.body else None,
+                data=WholeBody(incoming.body, incoming.on_sent) if incoming.body else None,
                 allow_redirects=False,  # the key would go along
                 proxy=self._proxy_for(url.scheme, url.host or ""),
                 ssl=self._tls() if url.scheme == "https" else True,
@@ -98,8 +98,8 @@ class Forwarder:
             await self._session.close()
 
 
-class _Body(aiohttp.BytesPayload):
-    def __init__(self, body: bytes, on_sent: Callable[[], object] | None) -> None:
+class WholeBody(aiohttp.BytesPayload):
+    def __init__(self, body: bytes, on_sent: Callable[[], object] | None = None) -> None:
         super().__init__(b"")  # aiohttp warns of a large body, which is in memory anyway
         self._value, self._size = body, len(body)
         self._on_sent = on_sent

@@ -1,0 +1,141 @@
+"""The cells of a load test: against replaykit's own proxy, or against a server of the user's."""
+
+import random
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from itertools import chain, cycle, islice
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec.structs import asdict
+from xxhash import xxh3_64
+
+from replaykit.bench.load import servers
+from replaykit.bench.load.conversations import PATH, TURNS, Json, answered, requests_from
+from replaykit.bench.load.results import Cell
+from replaykit.bench.load.sending import Operation, measure
+from replaykit.errors import ReplaykitError
+from replaykit.transcript.records import Run
+from replaykit.transcript.values import dumps
+from replaykit.transcript.writer import write_runs
+
+ENDPOINTS = ("record", "record-streamed", "replay")
+
+_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+_STREAMED_BY_FLAG = ("openai-chat", "openai-responses", "anthropic")
+
+
+def own_proxy_cells(
+    sizes: Sequence[int],
+    endpoints: Sequence[str],
+    concurrencies: Sequence[int],
+    operations: int,
+    seed: int,
+) -> Iterator[Cell]:
+    with tempfile.TemporaryDirectory() as name, servers.provider(Path(name)) as provider:
+        history, growing = Path(name, "history.jsonl"), Path(name, "growing.jsonl")
+        for size in sizes:
+            recorded = list(islice(requests_from(seed, 0), size))
+            write_runs(history, [answered(recorded)], overwrite=True)
+            for endpoint in endpoints:
+                if endpoint == "replay":
+                    random.Random(seed).shuffle(recorded)
+                    yield from _replay_cells(history, recorded, concurrencies, operations)
+                    continue
+                shutil.copyfile(history, growing)
+                fields = _STREAMED if endpoint == "record-streamed" else {}
+                with servers.recorder(growing, provider.url) as proxy:
+                    first = size
+                    for concurrency in concurrencies:
+                        lanes = []
+                        for share in _shares(operations, concurrency):
+                            bodies = islice(requests_from(seed, first), share + 1)
+                            lanes.append([body | fields for body in bodies])
+                            first += (share // TURNS + 2) * TURNS + 1  # a conversation of its own
+                        yield _cell(endpoint, size, proxy.url, lanes)
+
+
+def _replay_cells(
+    history: Path, recorded: list[Json], concurrencies: Sequence[int], operations: int
+) -> Iterator[Cell]:
+    """A recorded call answers once, so the server starts afresh when too few are left."""
+    with ExitStack() as stack:
+        left: list[Json] = []
+        for concurrency in concurrencies:
+            shares = _shares(operations, concurrency)
+            needed = operations + len(shares)
+            if needed > len(recorded):
+                raise ReplaykitError(
+                    f"a replay cell needs {needed:,} recorded calls, its warm-up included."
+                    f" Raise --calls from {len(recorded):,}, or lower --operations."
+                )
+            if needed > len(left):
+                stack.close()
+                url, left = stack.enter_context(servers.replayer(history)).url, recorded[:]
+            lanes = [[left.pop() for _ in range(share + 1)] for share in shares]
+            yield _cell("replay", len(recorded), url, lanes)
+
+
+def _shares(operations: int, concurrency: int) -> list[int]:
+    return [len(range(lane, operations, concurrency)) for lane in range(concurrency)]
+
+
+def _cell(endpoint: str, size: int, url: str, lanes: list[list[Json]]) -> Cell:
+    """The first request of each lane opens its connection, and is not timed."""
+    sent = [[Operation(url + PATH, dumps(body)) for body in lane] for lane in lanes]
+    measured = measure([lane[1:] for lane in sent], [lane[:1] for lane in sent])
+    return Cell(
+        endpoint=endpoint,
+        calls=size,
+        concurrency=len(lanes),
+        content_hash=_hash(chain(*sent)),
+        **asdict(measured),
+    )
+
+
+def server_cells(
+    requests: Sequence[Operation], concurrencies: Sequence[int], operations: int
+) -> Iterator[Cell]:
+    for concurrency in concurrencies:
+        sent = list(islice(cycle(requests), operations))
+        measured = measure([iter(sent)] * concurrency, first_token=True)
+        yield Cell(
+            endpoint="server",
+            calls=None,
+            concurrency=concurrency,
+            content_hash=_hash(sent),
+            **asdict(measured),
+        )
+
+
+def requests_of(
+    run: Run, url: str, headers: Mapping[str, str], model: str | None, *, stream: bool
+) -> Iterator[Operation]:
+    """Yield the run's model calls, aimed at `url`. A path in it replaces theirs up to `/v1`."""
+    for call in run.calls:
+        request = call.request
+        if not (call.is_model_call and request and isinstance(request.json, dict)):
+            continue
+        if request.method != "POST":
+            continue
+        body = dict(request.json)
+        if model and "model" in body:
+            body["model"] = model
+        if stream and call.dialect in _STREAMED_BY_FLAG:
+            body["stream"] = True
+        recorded, base = urlsplit(request.url), urlsplit(url.rstrip("/"))
+        path = re.sub(r"^.*?/v\d\w*(?=/)", "", recorded.path) if base.path else recorded.path
+        target = base._replace(path=base.path + path, query=base.query or recorded.query).geturl()
+        yield Operation(
+            target, dumps(body), {"content-type": "application/json", **request.headers, **headers}
+        )
+
+
+def _hash(operations: Iterable[Operation]) -> str:
+    hashed = xxh3_64()
+    for operation in operations:
+        hashed.update(operation.body)
+    return hashed.hexdigest()

@@ -1,0 +1,101 @@
+"""Sends requests, so many at once, and times each one."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from time import perf_counter
+from typing import NamedTuple
+
+import aiohttp
+
+from replaykit import dialects
+from replaykit.bench.load.results import Measurement, times_of
+from replaykit.proxy.forward import WholeBody
+
+_SILENCE_SECONDS = 600
+_SOUGHT_BYTES = 64 * 1024  # a first token that is not within these is not looked for further
+
+
+class Operation(NamedTuple):
+    url: str
+    body: bytes
+    headers: Mapping[str, str] = {"content-type": "application/json"}
+
+
+Lane = Iterable[Operation]  # sent one after another; lanes may share one iterator
+
+
+def measure(
+    lanes: Sequence[Lane], warm_up: Sequence[Lane] = (), *, first_token: bool = False
+) -> Measurement:
+    """Run the lanes at once. `warm_up` goes first, untimed, and leaves its connections open."""
+    return asyncio.run(_measure(lanes, warm_up, first_token))
+
+
+async def _measure(
+    lanes: Sequence[Lane], warm_up: Sequence[Lane], first_token: bool
+) -> Measurement:
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(total=None, sock_read=_SILENCE_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    ) as session:
+        await asyncio.gather(*map(_Clock(session, False).run, warm_up))
+        clock, began = _Clock(session, first_token), perf_counter()
+        await asyncio.gather(*map(clock.run, lanes))
+        seconds = perf_counter() - began
+    return Measurement(
+        operations=len(clock.latencies) + len(clock.errors),
+        errors=len(clock.errors),
+        first_error=next(iter(clock.errors), None),
+        latency_ms=times_of(clock.latencies),
+        first_token_ms=times_of(clock.first_tokens),
+        per_second=round(len(clock.latencies) / seconds, 3),
+    )
+
+
+class _Clock:
+    def __init__(self, session: aiohttp.ClientSession, first_token: bool) -> None:
+        self._session, self._first_token = session, first_token
+        self.latencies: list[float] = []
+        self.first_tokens: list[float] = []
+        self.errors: list[str] = []
+
+    async def run(self, lane: Lane) -> None:
+        for operation in lane:
+            try:
+                await self._send(operation)
+            except (aiohttp.ClientError, OSError) as error:  # its text may hold the URL's key
+                self.errors.append(type(error).__name__)
+
+    async def _send(self, operation: Operation) -> None:
+        url, body, headers = operation
+        data, began, chunks = WholeBody(body), perf_counter(), []
+        async with self._session.post(
+            url, data=data, headers=headers, allow_redirects=False
+        ) as response:
+            while chunk := await response.content.readany():
+                chunks.append((perf_counter() - began, chunk))
+        latency = perf_counter() - began
+        if response.status >= 300:
+            self.errors.append(f"HTTP {response.status}")
+            return
+        if self._first_token and (dialect := dialects.find("POST", url)):
+            if dialect.reply(b"".join(chunk for _, chunk in chunks), response.content_type).error:
+                self.errors.append("an error inside the answer")
+                return
+            self._note_first_token(dialect, response.content_type, chunks)
+        self.latencies.append(latency)
+
+    def _note_first_token(
+        self, dialect: dialects.Dialect, content_type: str, chunks: list[tuple[float, bytes]]
+    ) -> None:
+        """Headers, pings and an event that only names the role are no token."""
+        received = b""
+        for seconds, chunk in chunks:
+            received += chunk
+            reply = dialect.reply(received, content_type)
+            if reply.text or reply.reasoning or reply.tool_calls:
+                self.first_tokens.append(seconds)
+                return
+            if len(received) > _SOUGHT_BYTES:
+                return

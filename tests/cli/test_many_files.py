@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from replaykit.transcript.writer import write_runs
+from tests.support import chat_request, chat_response, cli, make_run
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Twenty runs in `logs`, beside a damaged and an unreadable file."""
+    root = tmp_path_factory.mktemp("many")
+    for number in range(20):
+        answer = chat_response("hi", prompt=100 + number, cached=number)
+        run = make_run([(chat_request(f"task {number}"), answer)] * (1 + number % 3))
+        write_runs(root / f"logs/{number:02}.jsonl", [run])
+    with (root / "logs/07.jsonl").open("a") as file:
+        file.write("<<<<<<< HEAD\n")
+    (root / "logs/notes.jsonl").write_text("no transcript\n")
+    return root
+
+
+def analyzed(folder, *flags):
+    result = cli("analyze", "logs", "--json", *flags, cwd=folder)
+    return result.returncode, json.loads(result.stdout), result.stderr
+
+
+@pytest.fixture(scope="module")
+def alone(folder):
+    status, report, said = outcome = analyzed(folder)
+    assert (status, report["total"]["runs"], report["total"]["model_calls"]) == (2, 20, 39)
+    assert "07.jsonl:" in said and "notes.jsonl is no transcript" in said
+    return outcome
+
+
+def test_several_processes_give_the_results_of_one(folder, alone):
+    assert analyzed(folder, "--jobs", 3) == alone
+
+
+def test_a_dask_cluster_in_another_folder_gives_the_results_of_one_process(folder, alone):
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        outcome = analyzed(folder, "--scheduler", cluster.scheduler_address)
+        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+    assert outcome == alone
+    assert len(executed) == 2 and all(executed.values())
+
+
+@pytest.mark.parametrize("path", ["logs/1*.jsonl", "file://{}/logs/1*.jsonl"])
+def test_globs_and_urls_name_files(folder, path):
+    result = cli("analyze", path.format(folder), "--json", cwd=folder)
+
+    inputs = [run["usage"]["input_tokens"] for run in json.loads(result.stdout)["runs"]]
+    assert inputs == [(100 + number) * (1 + number % 3) for number in range(10, 20)]
+
+
+def test_duckdb_reads_the_parquet_export(folder, tmp_path):
+    import duckdb
+
+    cli("export", "logs/1*.jsonl", "--to", "parquet", "--out", tmp_path / "c.parquet", cwd=folder)
+
+    query = f"SELECT model, count(*), sum(cache_read_tokens) FROM '{tmp_path}/c.parquet' GROUP BY 1"
+    cached = sum(number * (1 + number % 3) for number in range(10, 20))
+    assert duckdb.sql(query).fetchall() == [("gpt-4o-mini", 20, cached)]
