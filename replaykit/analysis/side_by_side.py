@@ -1,10 +1,10 @@
 """The steps of a diff as two columns of text, with the changed words marked in place."""
 
 from collections.abc import Iterator
-from operator import attrgetter
 
 from msgspec import Struct
 
+from replaykit.analysis.diff.changes import TOOL_KEYS
 from replaykit.analysis.diff.content import Content, Masking, Tool, contents_of
 from replaykit.analysis.diff.report import Diff, DiffStep, Kind, PromptChange
 from replaykit.analysis.diff.sequences import align
@@ -57,12 +57,11 @@ class _Marker:
         self._marked = 0
 
     def lines(self, a: Content | None, b: Content | None) -> Iterator[Line]:
-        yield from self._line("input", a and a.input.text, b and b.input.text)
-        yield from self._line("reply", a and a.reply, b and b.reply)
-        keys = [attrgetter("name", "arguments"), attrgetter("name")]
-        for x, y in align(a.tools if a else (), b.tools if b else (), keys):
+        yield from self._line("input", a.input.text if a else None, b.input.text if b else None)
+        yield from self._line("reply", a.reply if a else None, b.reply if b else None)
+        for x, y in align(a.tools if a else (), b.tools if b else (), TOOL_KEYS):
             yield from self._line("tool_call", _signature(x), _signature(y))
-            yield from self._line("tool_result", x and x.result, y and y.result)
+            yield from self._line("tool_result", x.result if x else None, y.result if y else None)
 
     def _line(self, kind: Kind, a: str | None, b: str | None) -> Iterator[Line]:
         if a and a == b:

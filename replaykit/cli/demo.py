@@ -7,6 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from replaykit.errors import ReplayError
+from replaykit.render.document import Column, Facts, Heading, Paragraph, Span, Table
+from replaykit.render.text import STAND_IN_NOTICE, count, percent, usd
 
 
 def command(
@@ -19,13 +21,10 @@ def command(
 
     from replaykit.api.reading import diff, one_run
     from replaykit.bundled import fixtures_dir
-    from replaykit.cli.live import CallLog
     from replaykit.proxy.child import run_agent
     from replaykit.proxy.session import Recording, Replaying, Session, open_proxy
-    from replaykit.render.diff import diff_blocks
-    from replaykit.render.document import Facts, Heading, Paragraph, Span
+    from replaykit.render.diff.runs import diff_blocks
     from replaykit.render.terminal import show
-    from replaykit.render.text import STAND_IN_NOTICE
 
     def run_example(session: Session, prefix: str) -> None:
         agent = [sys.executable, str(fixtures_dir() / "agents" / "httpx_agent.py")]
@@ -33,7 +32,8 @@ def command(
         if session.end.exit_code:
             raise ReplayError(f"the example agent ended with status {session.end.exit_code}")
 
-    show([Paragraph(Span(f"{STAND_IN_NOTICE} Costs are gpt-4.1's list prices.", "warning"))])
+    simulated = "Its cache is simulated, and its tokens are priced as gpt-4.1's."
+    show([Paragraph(Span(f"{STAND_IN_NOTICE}\n{simulated}", "warning"))])
     stable, hostile = out / "stable.jsonl", out / "hostile.jsonl"
     recordings = {
         stable: "1. Record a support agent whose prompt starts the same on every call",
@@ -41,10 +41,10 @@ def command(
     }
     for path, title in recordings.items():
         show([Heading(f"\n{title}")])
-        log = CallLog(quiet=False)
-        recording = Recording(path=path, overwrite=True, labels={"arm": path.stem}, on_call=log)
+        recording = Recording(path=path, overwrite=True, labels={"arm": path.stem})
         with open_proxy(record=recording, stand_in=True) as session:
             run_example(session, path.stem)
+        show([_calls_table(path)])
 
     show([Heading("\n3. Replay the first run to the agent, with the provider off")])
     with open_proxy(replay=Replaying(run=one_run(stable, "last"))) as session:
@@ -53,7 +53,7 @@ def command(
     if failure := session.replayer.failure(allow_unused=False, if_changed="run the demo again"):
         raise ReplayError(failure)
     answered = f"All {session.replayer.requests} requests got their recorded answers."
-    show([Paragraph(Span(answered, "good")), Heading("4. Compare the two runs")])
+    show([Paragraph(Span(answered, "good")), Heading("4. Compare the two runs\n")])
 
     file = shlex.quote(str(hostile))
     next_steps = [
@@ -62,3 +62,20 @@ def command(
         ("your own agent", Span("replaykit record --out run.jsonl -- python agent.py", "code")),
     ]
     show([*diff_blocks(diff(stable, hostile)), Facts(next_steps, Span("Next", "strong"))])
+
+
+def _calls_table(path: Path) -> Table:
+    from replaykit.api.reading import analyze
+
+    numbers = [Column(title, numeric=True) for title in ("Call", "Input", "Cached", "Cost")]
+    rows = [
+        [
+            count(call.call),
+            count(call.usage.input_tokens),
+            percent(call.cache_hit),
+            usd(call.cost_usd),
+            ", ".join(call.tools) or "text",
+        ]
+        for call in analyze(path).runs[0].calls
+    ]
+    return Table([*numbers, Column("Answer")], rows)

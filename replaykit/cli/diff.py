@@ -55,7 +55,8 @@ def command(
     from replaykit.api.sources import check_choice
     from replaykit.cli.output import report, write_file
     from replaykit.pricing.prices import Prices
-    from replaykit.render.diff import diff_blocks, folder_blocks
+    from replaykit.render.diff.folders import folder_blocks
+    from replaykit.render.diff.runs import diff_blocks
 
     check_choice(run)
     table = Prices.load(prices)
@@ -138,7 +139,7 @@ def _print_text(path: str, choice: str | None, masks: list[str]) -> None:
     from replaykit.analysis.diff.outline import outline
     from replaykit.api.masking import masking_for
     from replaykit.cli.inputs import Inputs
-    from replaykit.render.outline import outline_text
+    from replaykit.render.diff.outline import outline_text
 
     inputs = Inputs([path], choice)
     for run in inputs.runs():

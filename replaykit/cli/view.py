@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from replaykit.cli import options
 from replaykit.errors import ReplaykitError
@@ -31,7 +31,6 @@ def command(
     """Write one HTML page that shows the runs, and opens offline."""
     from replaykit.api.viewing import experiment_html, runs_html, viewed
     from replaykit.bench.reporting import build_report
-    from replaykit.bench.trials import read_results
     from replaykit.cli.bench_inputs import ExperimentInputs
     from replaykit.cli.inputs import Inputs
     from replaykit.cli.output import write_file
@@ -40,21 +39,27 @@ def command(
     out = out or _default_name(paths)
     if out.is_file() and any(Path(path).is_file() and out.samefile(path) for path in paths):
         raise ReplaykitError(f"--out {out} would replace an input. Name another file.")
-    table = Prices.load(prices)
-    inputs: Inputs | ExperimentInputs
-    if any(Path(path).suffix.lower() == ".json" and read_results(path) for path in paths):
-        inputs = ExperimentInputs(paths, run, prices, [])
+    if any(map(_holds_results, paths)):
+        found = ExperimentInputs(paths, run, prices, [])
         report = build_report(
-            inputs.trials,
-            planned_runs=inputs.planned_runs,
-            settings=inputs.settings,
-            environment=inputs.environment,
+            found.trials,
+            planned_runs=found.planned_runs,
+            settings=found.settings,
+            environment=found.environment,
         )
-        write_file(out, experiment_html(report, inputs.trials, table, run))
-    else:
-        inputs = Inputs(paths, run)
-        write_file(out, runs_html(inputs.map(partial(viewed, table))))
+        write_file(out, experiment_html(report, found.trials, found.prices, run))
+        raise Exit(2 if found.unreadable else 0)
+    inputs = Inputs(paths, run)
+    write_file(out, runs_html(inputs.map(partial(viewed, Prices.load(prices)))))
     inputs.finish()
+
+
+def _holds_results(path: str) -> bool:
+    """Whether this is an experiment's results file, or the folder of one."""
+    from replaykit.bench.trials import read_results
+
+    files = Path(path).iterdir() if Path(path).is_dir() else [Path(path)]
+    return any(file.suffix.lower() == ".json" and read_results(file) for file in files)
 
 
 def _default_name(paths: Sequence[str]) -> Path:

@@ -51,13 +51,16 @@ def _skipped(runs: Sequence[Checked]) -> Iterator[Block]:
 
 
 def _results(results: Sequence[Checked], in_full: bool) -> Iterator[Block]:
+    several = {result.source for result in results if (result.index or 0) > 1}
     for result in results:
         listed = [c for c in result.checks if not c.ok or (in_full and result.index is not None)]
         if listed:
-            title: list[str | Span] = [Span(result.source, "code"), _which_run(result, ", ")]
+            which = _which_run(result, ", ") if result.source in several else ""
+            title: list[str | Span] = [Span(result.source, "code"), which]
             if result.baseline:
                 title += ", against ", Span(result.baseline, "code")
-                title.append(f", run {result.baseline_index}")
+                if which or result.baseline_index != 1:
+                    title.append(f", run {result.baseline_index}")
             yield Facts([row for check in listed for row in _rows(check)], title)
 
 

@@ -39,6 +39,7 @@ class Column(NamedTuple):
     title: str
     numeric: bool = False
     optional: bool = False  # the last such column is the first to go in a narrow terminal
+    clipped: bool = False  # cut short in a narrow terminal, instead of wrapped
 
 
 class Table(Struct, frozen=True):

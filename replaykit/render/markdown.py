@@ -8,13 +8,14 @@ from replaykit.render.document import Block, Facts, Heading, Inline, Paragraph, 
 from replaykit.render.text import printable
 
 _MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|\$(?![\d.,]+(?:\s|$|[),;]))")
+_BARE_LINK = re.compile(r":(?=//)|(?<=www)\.", re.IGNORECASE)
 _BLOCK_START = re.compile(r"^(\s*\d*)([#+=>-]|(?<=\d)[.)](?=\s))")
 _MENTION = re.compile(r"[@#](?=\w)")
 _TAGS = {"strong": "b", "bad": "b", "removed": "del", "added": "ins"}
 
 
 def to_markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(map(_block, blocks)) + "\n"
+    return "\n\n".join(filter(None, map(_block, blocks))) + "\n"
 
 
 def _block(block: Block) -> str:
@@ -34,8 +35,12 @@ def _block(block: Block) -> str:
             *(" | ".join(_inline(cell, in_table=True) for cell in row) for row in block.rows),
         ]
         return "\n".join(f"| {row} |" for row in rows)
-    title = html.escape(printable(" ".join(block.title.split())))
+    title = _inert(printable(" ".join(block.title.split())))
     return f"<details>\n<summary>{title}</summary>\n\n{to_markdown(block.blocks)}\n</details>"
+
+
+def _inert(text: str) -> str:
+    return html.escape(_MENTION.sub("\\g<0>\u2060", text), quote=False)
 
 
 def _line(text: Inline) -> str:
@@ -48,8 +53,8 @@ def _inline(text: Inline, *, in_table: bool = False) -> str:
 
 def _span(span: str | Span, in_table: bool) -> str:
     if isinstance(span, str):
-        escaped = _MENTION.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", printable(span)))
-        return html.escape(escaped, quote=False).replace("\n", "<br>")
+        escaped = _BARE_LINK.sub(r"\\\g<0>", _MARKUP.sub(r"\\\g<0>", printable(span)))
+        return _inert(escaped).replace("\n", "<br>")
     if span.style == "code" and span.text.strip():
         code = printable(span.text).replace("\n", " ")
         if in_table and "|" in code:  # renderers disagree on pipes in code spans

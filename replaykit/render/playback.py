@@ -16,7 +16,11 @@ _LONGEST_TEXT = 600
 def call_line(call: CallSummary) -> str:
     parts = [f"call {call.call}", excerpt(call.model or "", 40)]
     parts += ["(stand-in)"] * (call.provider == STAND_IN)
-    usage = call.usage
+    return "  ".join(filter(None, [*parts, _figures(call)]))
+
+
+def _figures(call: CallSummary) -> str:
+    parts, usage = [], call.usage
     if usage.input_tokens is not None:
         cached = "" if call.cache_hit is None else f" ({percent(call.cache_hit)} cached)"
         parts.append(f"{count(usage.input_tokens, estimated=usage.estimated)} in{cached}")
@@ -26,12 +30,13 @@ def call_line(call: CallSummary) -> str:
     parts += [usd(call.cost_usd)] if call.cost_usd is not None else []
     parts += [duration(call.latency_ms)] if call.latency_ms is not None else []
     parts += [f"failed: {excerpt(call.failure, 100)}"] if call.failure else []
-    return "  ".join(filter(None, parts))
+    return "  ".join(parts)
 
 
 def playback_blocks(run: Run, steps: Sequence[Step], summary: RunSummary) -> list[Block]:
     by_seq = {step.call.seq: step for step in steps}
-    misses = {miss.call: miss for miss in summary.cache_misses}
+    findings = _finding_rows(summary)
+    mixed = len({(call.provider, call.model) for call in summary.calls}) > 1
     blocks: list[Block] = [Heading(run_name(summary)), *stand_in_blocks([summary])]
     spent = 0.0
     for call in summary.calls:
@@ -41,10 +46,9 @@ def playback_blocks(run: Run, steps: Sequence[Step], summary: RunSummary) -> lis
             rows += _message_rows(
                 [Message("assistant", step.call.text or "", step.call.tool_calls)]
             )
-        if miss := misses.get(call.call):
-            place = f" at {miss.where}" if miss.where else ""
-            rows.append(("cache", Span(f"miss: {miss.cause}{place}", "warning")))
-        title = [Span(call_line(call), "bad" if call.failure else "strong")]
+        rows += findings.get(call.call, [])
+        line = call_line(call) if mixed else f"call {call.call}  {_figures(call)}"
+        title = [Span(line, "bad" if call.failure else "strong")]
         if call.cost_usd is not None:
             spent += call.cost_usd
             title.append(Span(f"  {usd(spent)} so far", "dim"))
@@ -55,6 +59,16 @@ def playback_blocks(run: Run, steps: Sequence[Step], summary: RunSummary) -> lis
         last = _aligned(_message_rows(run.end.new_messages))
         blocks.append(Facts(last, Span("after the last call", "strong")))
     return [*blocks, Heading("In all", 3), run_facts(summary)]
+
+
+def _finding_rows(summary: RunSummary) -> dict[int, list[tuple[str, Inline]]]:
+    rows: dict[int, list[tuple[str, Inline]]] = {}
+    for miss in summary.cache_misses:
+        said = miss.cause.replace("_", " ") + (f" at {miss.where}" if miss.where else "")
+        rows.setdefault(miss.call, []).append(("cache", Span(f"miss: {said}", "warning")))
+    for loop in summary.loops:
+        rows.setdefault(loop.calls[-1], []).append(("loop", Span(loop.message, "warning")))
+    return rows
 
 
 def _aligned(rows: list[tuple[str, Inline]]) -> list[tuple[str, Inline]]:

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table as RichTable
@@ -11,6 +13,7 @@ from rich.text import Text
 
 from replaykit.render.document import (
     Block,
+    Column,
     Details,
     Facts,
     Heading,
@@ -74,7 +77,7 @@ def _unfolded(blocks: Iterable[Block]) -> Iterator[Heading | Paragraph | Facts |
         if isinstance(block, Details):
             yield Heading(block.title, 3)
             yield from _unfolded(block.blocks)
-        else:
+        elif block != Facts([]):
             yield block
 
 
@@ -105,14 +108,25 @@ def _facts(facts: Facts) -> RenderableType:
 
 
 def _table(table: Table, width: int) -> RenderableType:
-    cells = [[styled(cell) for cell in row] for row in table.rows]
-    needs = {}
-    for index, column in enumerate(table.columns):
-        widest = max([len(column.title), *(row[index].cell_len for row in cells)])
-        needs[index] = _GAP + (widest if column.numeric else min(widest, _NARROWEST_TEXT))
+    columns = {
+        index: (column, [styled(row[index]) for row in table.rows])
+        for index, column in enumerate(table.columns)
+    }
+
+    def spare() -> int:
+        return width + _GAP - sum(_need(*each) + _GAP for each in columns.values())
+
     for index in reversed(range(len(table.columns))):
-        if table.columns[index].optional and sum(needs.values()) - _GAP > width:
-            del needs[index]
+        if table.columns[index].optional and spare() < 0:
+            del columns[index]
+    # An interval goes under its figure rather than being torn apart, in the widest rows first.
+    rows = zip(*(cells for column, cells in columns.values() if column.numeric), strict=True)
+    bracketed = [row for row in rows if any(" (" in cell.plain for cell in row)]
+    for row in sorted(bracketed, key=lambda row: -sum(map(_width, row))):
+        if spare() >= 0:
+            break
+        for cell in row:
+            cell.plain = cell.plain.replace(" (", "\n(", 1)
     shown = RichTable(
         box=box.SIMPLE_HEAD,
         show_edge=False,
@@ -121,15 +135,26 @@ def _table(table: Table, width: int) -> RenderableType:
         header_style="dim",
         border_style="dim",
     )
-    fits = sum(needs.values()) - _GAP <= width
-    for index in needs:
-        numeric = table.columns[index].numeric
+    room = spare()
+    clipped = [cells for column, cells in columns.values() if column.clipped]
+    for cell in chain.from_iterable(clipped):
+        cell.truncate(_NARROWEST_TEXT + max(room, 0) // len(clipped), overflow="ellipsis")
+    for column, _ in columns.values():
         shown.add_column(
-            styled(table.columns[index].title),
-            justify="right" if numeric else "left",
-            no_wrap=numeric and fits,
+            styled(column.title),
+            justify="right" if column.numeric else "left",
+            no_wrap=column.numeric and room >= -_NARROWEST_TEXT // 2,
             overflow="fold",
         )
-    for row in cells:
-        shown.add_row(*(row[index] for index in needs))
+    for row in zip(*(cells for _, cells in columns.values()), strict=True):
+        shown.add_row(*row)
     return shown
+
+
+def _need(column: Column, cells: Iterable[Text]) -> int:
+    widest = max([len(column.title), *map(_width, cells)])
+    return widest if column.numeric else min(widest, _NARROWEST_TEXT)
+
+
+def _width(cell: Text) -> int:
+    return max(map(cell_len, cell.plain.split("\n")))

@@ -12,7 +12,7 @@ from replaykit.transcript.jsonpath import JsonPath, first_difference, format_pat
 from replaykit.transcript.values import loads
 
 _NOTHING = Part()
-_TOOL_KEYS: list[Callable[[Tool], Hashable]] = [attrgetter("name", "arguments"), attrgetter("name")]
+TOOL_KEYS: list[Callable[[Tool], Hashable]] = [attrgetter("name", "arguments"), attrgetter("name")]
 
 
 class Found(NamedTuple):
@@ -74,7 +74,7 @@ def _history(a: Content, b: Content) -> Iterator[Found]:
 
 def _tools(a: Content, b: Content) -> Iterator[Found]:
     results = []
-    for index, (left, right) in enumerate(align(a.tools, b.tools, _TOOL_KEYS)):
+    for index, (left, right) in enumerate(align(a.tools, b.tools, TOOL_KEYS)):
         path: JsonPath = ("tool_calls", index)
         if not (left and right and left.name == right.name):
             yield Found("tool_call", "", Part(_signature(left)), Part(_signature(right)), path)

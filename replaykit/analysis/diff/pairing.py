@@ -23,6 +23,7 @@ _CALL_KEYS: list[Callable[[Content], Hashable]] = [
     lambda call: call.behaviour[1:] or call.latest_input.text,
     lambda call: (call.latest_input.text, call.tool_names),
     attrgetter("tool_names"),
+    attrgetter("latest_input.text"),
 ]
 _THREAD_KEYS: list[Callable[[Thread], Hashable]] = [
     lambda thread: (_system(thread), *map(_CALL_KEYS[0], thread)),

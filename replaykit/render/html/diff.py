@@ -7,13 +7,9 @@ from typing import NamedTuple
 
 from replaykit.analysis.diff.report import Diff, Divergence, FolderDiff
 from replaykit.analysis.side_by_side import Row as StepRow
-from replaykit.render.diff import (
-    change_name,
-    figures_table,
-    finding_rows,
-    source_text,
-    verdict,
-)
+from replaykit.render.diff.figures import figures_table
+from replaykit.render.diff.phrases import change_name, verdict
+from replaykit.render.diff.runs import finding_rows, source_text
 from replaykit.render.document import Span
 from replaykit.render.html.page import fill, pack, page
 from replaykit.render.html.run import run_title
@@ -69,7 +65,7 @@ def _view(columns: Columns, suffix: str) -> str:
         suffix=suffix,
         sources=[source_text(diff.a, diff.b), source_text(diff.b, diff.a)],
         names=_names(diff),
-        facts=list(finding_rows(diff)),
+        findings=list(finding_rows(diff)),
         figures=figures_table(diff.a, diff.b),
         first=_step_of(diff, diff.first_divergence),
         behaviour=_step_of(diff, diff.first_behaviour_change),

@@ -39,7 +39,7 @@ def _miss(finding: Finding) -> Note:
         ("Where", Span(finding.where, "code") if finding.where else ""),
         ("Change", word_spans(finding.changes)),
         ("Why", finding.detail or ""),
-        ("Fix", finding.fix),
+        ("Fix", _with_code(finding.fix)),
     ]
     dollars, tokens = finding.wasted_usd, finding.wasted_tokens
     amounts = (f"{count(tokens)} tokens", "lost") if tokens else ("", "nothing lost yet")
@@ -54,6 +54,10 @@ def _miss(finding: Finding) -> Note:
         *amounts,
         (dollars or 0, tokens),
     )
+
+
+def _with_code(advice: str) -> Inline:
+    return [Span(part, "code") if n % 2 else part for n, part in enumerate(advice.split("`"))]
 
 
 def _loop(loop: Loop, estimated: bool) -> Note:

@@ -55,7 +55,7 @@ def summary_table(runs: Sequence[RunSummary]) -> LinkTable:
     for place, run in enumerate(runs, 1):
         name = f"{files[run.source]}{f', run {run.index}' if runs_in[run.source] > 1 else ''}"
         verdict = run.activity.verdict
-        missed = len({miss.call for miss in run.cache_misses})
+        missed = run.missed_calls
         found = [plural(missed, "cache miss", "cache misses")] * bool(missed)
         found += [plural(run.failed_calls, "failed call")] * bool(run.failed_calls)
         cells = {"Run": Cell(name if len(files) > 1 else f"Run {run.index}")}

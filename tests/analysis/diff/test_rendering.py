@@ -7,9 +7,10 @@ from replaykit.analysis.diff.outline import outline
 from replaykit.analysis.diff.report import NamedDiff
 from replaykit.analysis.diff.runs import diff_runs, roll_up
 from replaykit.pricing.prices import Prices
-from replaykit.render.diff import diff_blocks, folder_blocks
+from replaykit.render.diff.folders import folder_blocks
+from replaykit.render.diff.outline import outline_text
+from replaykit.render.diff.runs import diff_blocks
 from replaykit.render.markdown import to_markdown
-from replaykit.render.outline import outline_text
 from replaykit.render.text import STAND_IN_NOTICE
 from replaykit.transcript.records import STAND_IN
 from tests.analysis.diff.agents import ASK, LOOKUP, SCRIPT, agent, conversation, interleaved

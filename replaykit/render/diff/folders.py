@@ -1,0 +1,62 @@
+"""The report on two folders of runs."""
+
+from pathlib import PurePath
+
+from replaykit.analysis.diff.report import Diff, FolderDiff
+from replaykit.render.comments import COMMENT_ROOM, size_of, within
+from replaykit.render.diff.figures import cost_figure, figures_table
+from replaykit.render.diff.phrases import call_pair, change_name, left_out, stand_in_notice, verdict
+from replaykit.render.diff.steps import step_blocks
+from replaykit.render.document import Block, Column, Details, Facts, Heading, Inline, Span, Table
+from replaykit.render.text import excerpt, plural
+
+_MOST_ROWS = 40
+
+
+def folder_blocks(folders: FolderDiff) -> list[Block]:
+    differing = [pair for pair in folders.pairs if pair.diff.differs]
+    differing.sort(key=lambda pair: pair.diff.same_behaviour)
+    tally = {
+        "with other behaviour": sum(not pair.diff.same_behaviour for pair in differing),
+        "with other inputs only": sum(pair.diff.same_behaviour for pair in differing),
+        "only in A": len(folders.only_a),
+        "only in B": len(folders.only_b),
+        "the same": len(folders.pairs) - len(differing),
+    }
+    said = ", ".join(f"{number:,} {what}" for what, number in tally.items() if number)
+    facts: list[tuple[str, Inline]] = [
+        ("A", Span(folders.folder_a, "code")),
+        ("B", Span(folders.folder_b, "code")),
+    ]
+    for side, names in (("A", folders.only_a), ("B", folders.only_b)):
+        if names:
+            more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
+            facts.append((f"Only in {side}", ", ".join(names[:10]) + more))
+    head: list[Block] = [
+        Heading(f"{plural(sum(tally.values()), 'transcript')}: {said}"),
+        *stand_in_notice([pair.diff for pair in folders.pairs]),
+        Facts(facts),
+    ]
+    if folders.pairs:
+        head.append(figures_table(folders.total_a, folders.total_b))
+    if differing:
+        rows = [_pair_row(pair.name, pair.diff) for pair in differing[:_MOST_ROWS]]
+        numbers = [Column(title, numeric=True, optional=True) for title in ("Calls", "Cost")]
+        head.append(Table([Column("Transcript"), Column("First divergence"), *numbers], rows))
+        head += left_out(len(differing) - len(rows), "transcript")
+    share = max(COMMENT_ROOM // max(len(differing), 1), 4000)
+    bodies = (
+        Details(f"{pair.name}: {verdict(pair.diff)}", within(share, step_blocks(pair.diff)))
+        for pair in differing[:_MOST_ROWS]
+    )
+    return head + within(COMMENT_ROOM - size_of(head), bodies)
+
+
+def _pair_row(name: str, diff: Diff) -> list[Inline]:
+    first = diff.first_divergence
+    return [
+        excerpt(PurePath(name).as_posix(), 100),
+        f"{call_pair(first.call_a, first.call_b)}: {change_name(first)}" if first else "",
+        f"{diff.a.model_calls:,} → {diff.b.model_calls:,}",
+        f"{cost_figure(diff.a)} → {cost_figure(diff.b)}",
+    ]

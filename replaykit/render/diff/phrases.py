@@ -1,0 +1,56 @@
+"""What every form of a diff says in the same words."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from replaykit.analysis.diff.report import Change, Diff, Divergence
+from replaykit.render.document import Block, Paragraph, Span
+from replaykit.render.text import STAND_IN_NOTICE, excerpt, plural
+
+_NAMES = {
+    "model": "model",
+    "system": "system prompt",
+    "tools": "tool definition",
+    "tool_order": "tool order",
+    "params": "parameter",
+    "history": "earlier messages",
+    "input": "input",
+    "reply": "reply",
+    "tool_call": "tool call",
+    "tool_result": "tool result",
+    "only_a": "a call only in A",
+    "only_b": "a call only in B",
+}
+
+
+def verdict(diff: Diff) -> str:
+    if not diff.steps:
+        return "Neither run has a model call"
+    if not diff.differs:
+        return f"No differences in {plural(len(diff.steps), 'step')}"
+    if diff.same_behaviour:
+        return "Same behaviour, from different inputs"
+    ops = Counter(step.op for step in diff.steps)
+    changed = sum(bool(step.changes) for step in diff.steps)
+    tally = {"changed": changed, "only in A": ops["only_a"], "only in B": ops["only_b"]}
+    said = ", ".join(f"{number:,} {what}" for what, number in tally.items() if number)
+    return f"Behaviour differs: of {plural(len(diff.steps), 'step')}, {said}"
+
+
+def change_name(change: Change | Divergence) -> str:
+    return f"{_NAMES[change.kind]} {excerpt(change.subject, 40)}".strip()
+
+
+def call_pair(a: int | None, b: int | None) -> str:
+    return f"call {a or b}" if a == b or None in (a, b) else f"call {a} of A, {b} of B"
+
+
+def left_out(number: int, noun: str) -> list[Block]:
+    note = f"And {plural(number, f'more {noun}')}; --json has them all."
+    return [Paragraph(Span(note, "dim"))] if number > 0 else []
+
+
+def stand_in_notice(diffs: Sequence[Diff]) -> list[Block]:
+    in_a, in_b = any(d.a.stand_in for d in diffs), any(d.b.stand_in for d in diffs)
+    side = "" if in_a == in_b else "A: " if in_a else "B: "
+    return [Paragraph(Span(side + STAND_IN_NOTICE, "warning"))] if in_a or in_b else []
