@@ -2,10 +2,11 @@ import json
 import sys
 
 from replaykit.formats import read_runs
+from tests.bench.command import bench
 from tests.support import chat_response
 
 
-def test_each_check_passes_on_the_right_tools_and_fails_on_wrong_ones(bench):
+def test_each_check_passes_on_the_right_tools_and_fails_on_wrong_ones():
     verification = bench("verify", "retail")
 
     assert verification["ok"]
@@ -13,8 +14,7 @@ def test_each_check_passes_on_the_right_tools_and_fails_on_wrong_ones(bench):
     assert all(task["wrong_fail"] for task in verification["tasks"])
 
 
-def test_the_arms_differ_in_their_prefix_alone(bench, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_arms_differ_in_their_prefix_alone(monkeypatch):
     monkeypatch.setenv("RETAIL_MAX_TURNS", "2")
 
     report = bench("run", "retail", "--dry", "--task", "cancel", "--repeats", 1, "--out", "r.json")
@@ -31,8 +31,7 @@ def test_the_arms_differ_in_their_prefix_alone(bench, tmp_path, monkeypatch):
     assert {call.request.json["temperature"] for call in stable.calls if call.actor} == {0.1}
 
 
-def test_a_model_that_does_the_task_passes_it(bench, upstream, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_model_that_does_the_task_passes_it(upstream):
     upstream.queue(chat_response(tools=[("c1", "cancel_order", {"order_id": "B201"})]))
     upstream.queue(chat_response("It is cancelled."))
     upstream.queue(chat_response("Thanks! ###STOP###"))
@@ -46,8 +45,7 @@ def test_a_model_that_does_the_task_passes_it(bench, upstream, tmp_path, monkeyp
     assert [json.loads(r.body)["model"] for r in upstream.received] == ["big", "big", "small"]
 
 
-def test_ones_own_agent_can_serve_the_shop_by_the_prompts_commands(bench, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_ones_own_agent_can_serve_the_shop_by_the_prompts_commands(tmp_path):
     (tmp_path / "mine.py").write_text("""
 import re, subprocess, sys
 def run(*words):
