@@ -1,4 +1,4 @@
-"""The suite file, `suite.toml`. docs/experiments.md is its manual."""
+"""The suite file, `suite.toml`. docs/suites.md is its manual."""
 
 from typing import Annotated, Any, Literal
 

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -14,6 +13,7 @@ import msgspec
 from replaykit.bench.commands import split_command
 from replaykit.bench.suite import FORMAT, Name, Table, Worktree, listed
 from replaykit.errors import ReplaykitError
+from replaykit.transcript.config import read_config
 from replaykit.transcript.files import open_input
 
 Place = tuple[str | int, ...]
@@ -30,12 +30,7 @@ class TomlFile:
 
     def __init__(self, path: Path, kind: type[Table]) -> None:
         self.path = path
-        with open_input(path) as file:
-            self._text = file.text()
-        try:
-            self.tables = tomllib.loads(self._text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise ReplaykitError(f"{path}: not valid TOML: {error}") from None
+        self.tables: dict[str, Any] = read_config(path)
         version = self.tables.get("format")
         if isinstance(version, int) and version > FORMAT:
             raise self.fault(("format",), f"this replaykit reads up to {FORMAT}. Upgrade it.")
@@ -43,7 +38,8 @@ class TomlFile:
 
     def fault(self, place: Place, message: str) -> ReplaykitError:
         field = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place)
-        line = _line_of(self._text, place)
+        with open_input(self.path) as file:
+            line = _line_of(file.text(), place)
         return ReplaykitError(f"{self.path}{f':{line}' if line else ''}: {field[1:]}: {message}")
 
     def _check(self, value: Any, kind: Any, place: Place) -> None:
@@ -71,7 +67,7 @@ class TomlFile:
                 raise self.fault((*place, key), f"no such field. {suggestion(key, fields)}")
             self._check(value, fields[key], (*place, key))
             try:
-                table[key] = self._usable(key, value)
+                table[key] = None if value is None else self._usable(key, value)
             except (ValueError, RuntimeError, OSError) as error:
                 raise self.fault((*place, key), str(error)) from None
 

@@ -1,10 +1,6 @@
-import json
 import textwrap
 
 import pytest
-from typer.testing import CliRunner
-
-from replaykit.cli.main import build_app
 
 AGENT = """
 import json, os, sys, time, urllib.error, urllib.request
@@ -38,16 +34,3 @@ def write_suite(tmp_path, monkeypatch):
         return tmp_path / "suite.toml"
 
     return write
-
-
-@pytest.fixture
-def bench():
-    """Run `replaykit bench` in this process, which saves its start-up. Return the parsed JSON."""
-
-    def run(*arguments, status=0):
-        words = ["bench", *map(str, arguments), "--json"]
-        result = CliRunner().invoke(build_app("bench"), words, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return json.loads(result.stdout)
-
-    return run

@@ -6,6 +6,7 @@ import pytest
 from replaykit.bench.checks import Judge
 from replaykit.bench.loading import load_suite
 from replaykit.bench.workspace import lay_over, workspace
+from tests.bench.command import bench
 
 
 @pytest.fixture
@@ -140,7 +141,7 @@ def test_a_worktree_is_the_commit_and_leaves_the_repository_alone(write_suite, t
     assert (git("for-each-ref"), git("worktree", "list")) == before
 
 
-def test_verify_names_each_way_in_which_a_check_proves_nothing(write_suite, bench):
+def test_verify_names_each_way_in_which_a_check_proves_nothing(write_suite):
     path = write_suite("""
         [arms.a]
         [defaults]

@@ -82,6 +82,12 @@ def test_a_suite_saved_on_windows_loads(write_suite, encoding):
     assert load_suite(path).tasks["t"].prompt == "é"
 
 
+def test_generated_tasks_may_be_json(write_suite, tmp_path):
+    (tmp_path / "more.json").write_text('{"tasks": {"t": {"prompt": "hi", "folder": null}}}')
+
+    assert load_suite(write_suite("include = 'more.json'\n[arms.a]")).tasks["t"].prompt == "hi"
+
+
 def test_tasks_are_chosen_by_name_group_or_glob_and_keep_their_order(write_suite):
     suite = load_suite(write_suite("[arms.a]\n[tasks.z1]\n[tasks.m]\ngroup = 'G'\n[tasks.b]"))
 

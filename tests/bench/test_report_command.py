@@ -8,6 +8,7 @@ from pytest import approx
 
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.writer import write_runs
+from tests.bench.command import bench
 from tests.support import chat_response, cli, make_run
 
 SONNET = "claude-sonnet-4-6"
@@ -45,7 +46,7 @@ def test_any_labelled_transcripts_make_a_report_in_every_format(tmp_path):
     ]
 
 
-def test_only_the_last_attempt_at_a_numbered_repeat_counts(tmp_path, bench):
+def test_only_the_last_attempt_at_a_numbered_repeat_counts(tmp_path):
     attempts = [labelled_run(passed, task="a", repeat="1") for passed in (False, True)]
     write_runs(tmp_path / "runs.jsonl", attempts)
 
@@ -54,7 +55,7 @@ def test_only_the_last_attempt_at_a_numbered_repeat_counts(tmp_path, bench):
     assert (arm["runs"], arm["pass_rate"]) == (1, 1)
 
 
-def test_a_results_file_stands_alone_but_estimates_need_its_transcripts(write_suite, bench):
+def test_a_results_file_stands_alone_but_estimates_need_its_transcripts(write_suite):
     write_suite("arms.a = {}\ntasks.t.prompt = 'hi'")
     report = bench("run", ".", "--dry", "--out", "first/out.json")
     Path("first").rename("moved")
@@ -72,14 +73,14 @@ def test_a_results_file_stands_alone_but_estimates_need_its_transcripts(write_su
     ("fields", "message"),
     [({"format": 2}, "Upgrade replaykit"), ({"trials": [{"task": 1}]}, r"trials\[0\]\.task")],
 )
-def test_a_results_file_that_cannot_be_used_says_why(tmp_path, bench, fields, message):
+def test_a_results_file_that_cannot_be_used_says_why(tmp_path, fields, message):
     (tmp_path / "r.json").write_text(json.dumps({"type": "replaykit-results", **fields}))
 
     with pytest.raises(ReplaykitError, match=message):
         bench("report", tmp_path / "r.json")
 
 
-def test_reasonix_published_figures(shared_data, bench):
+def test_reasonix_published_figures(shared_data):
     arms = bench("report", shared_data / "reasonix", "--model", SONNET)["arms"]
 
     def both(read):
@@ -106,7 +107,7 @@ def test_reasonix_published_figures(shared_data, bench):
     assert figure(f"estimate:{SONNET}") == approx([0.029952, 0.019302], abs=1e-6)
 
 
-def test_tau_bench_published_figures(shared_data, bench):
+def test_tau_bench_published_figures(shared_data):
     (arm,) = bench("report", shared_data / "tau-bench")["arms"]
 
     assert (arm["runs"], arm["model_calls"]) == (100, 1163)

@@ -11,6 +11,7 @@ import pytest
 from pytest import approx
 
 from replaykit.errors import ReplaykitError
+from tests.bench.command import bench
 from tests.support import REPLAYKIT, ROOT, chat_response
 
 TWO_BY_TWO = """
@@ -38,7 +39,7 @@ def findings(report):
 
 
 @pytest.fixture
-def run(bench, upstream):
+def run(upstream):
     upstream.respond = lambda received: (200, {}, chat_response(f"hello {said(received)}"))
 
     def run(*more, status=0):
@@ -49,7 +50,7 @@ def run(bench, upstream):
     return run
 
 
-def test_results_transcripts_and_a_replay_all_give_the_report(write_suite, run, bench, upstream):
+def test_results_transcripts_and_a_replay_all_give_the_report(write_suite, run, upstream):
     write_suite(TWO_BY_TWO, PREFIXING)
 
     report = run("--repeats", 2, "--jobs", 3)
@@ -68,7 +69,7 @@ def test_results_transcripts_and_a_replay_all_give_the_report(write_suite, run, 
     assert len(upstream.received) == 8
 
 
-def test_a_replay_judges_afresh_and_says_where_the_agent_changed(write_suite, run, bench):
+def test_a_replay_judges_afresh_and_says_where_the_agent_changed(write_suite, run):
     write_suite(ONE_TASK, "print(ask('a'))")
     assert run()["arms"][0]["pass_rate"] == 1
 
@@ -174,7 +175,7 @@ def test_state_is_kept_through_a_group_or_the_suite_but_never_a_repeat(write_sui
     assert seen("whole") == [0, 1, 2, 3] * 2
 
 
-def test_state_survives_a_resume_and_can_start_another_run(write_suite, run, bench):
+def test_state_survives_a_resume_and_can_start_another_run(write_suite, run):
     write_suite("arms.m.keep_state = 'suite'\ntasks.a = {}", REMEMBERING)
     run()
 
@@ -218,7 +219,7 @@ def test_resume_retries_an_outage_and_pays_only_for_what_is_new(write_suite, run
     assert (arm["passed"], arm["errors"], arm["model_calls"]) == (1, 0, 2)
 
 
-def test_earlier_work_is_neither_overwritten_nor_mixed_in(write_suite, run, bench):
+def test_earlier_work_is_neither_overwritten_nor_mixed_in(write_suite, run):
     write_suite(ONE_TASK)
     run()
 
@@ -295,7 +296,7 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def test_the_suite_in_the_docs_runs_as_written(bench, tmp_path, monkeypatch):
+def test_the_suite_in_the_docs_runs_as_written(tmp_path, monkeypatch):
     page = (ROOT / "docs" / "experiments.md").read_text(encoding="utf-8")
     suite, agent = (re.search(f"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("toml", "python"))
     (tmp_path / "suite.toml").write_text(suite)

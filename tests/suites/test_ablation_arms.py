@@ -8,12 +8,12 @@ from pytest import approx
 
 from replaykit.bench.loading import load_suite
 from replaykit.bench.suite import listed
+from tests.bench.command import bench
 from tests.suites.builtin import module_of, prompts, script
-from tests.support import cli_json
 
 SUITE = load_suite("ablation")
 agent, memories = module_of(SUITE, "agent"), module_of(SUITE, "memories")
-RUN = ("bench", "run", "ablation")
+RUN = ("run", "ablation")
 
 
 def context(task, arm):
@@ -116,15 +116,15 @@ def test_a_reply_writes_only_inside_the_project(tmp_path, monkeypatch):
     }
 
 
-def test_scenario_e_follows_the_tokens_and_replays(upstream, tmp_path):
+def test_scenario_e_follows_the_tokens_and_replays(upstream):
     bugs = [task for task in SUITE.tasks.values() if task.group == "E"]
     for n, task in enumerate(bugs):
         ((name, code),) = (task.reference if n < 4 else task.wrong[0]).files.items()
         script(upstream, (f"FILE: {name}\n```\n{code}```", 500 - 50 * n, 50), (f"Note {n}", 40, 10))
     options = (*RUN, "--task", "E", "--arm", "accumulating")
 
-    report = cli_json(*options, "--upstream", upstream.url, "--out", "first.json", cwd=tmp_path)
-    again = cli_json(*options, "--replay", "first", cwd=tmp_path)
+    report = bench(*options, "--upstream", upstream.url, "--out", "first.json")
+    again = bench(*options, "--replay", "first")
 
     (group,) = report["groups"]
     (sequence,) = group["sequences"]
@@ -154,7 +154,7 @@ def test_scenario_e_follows_the_tokens_and_replays(upstream, tmp_path):
     assert again["groups"][0]["criteria"] == group["criteria"]
 
 
-def test_a_users_own_agent_runs_under_each_arm(tmp_path):
+def test_a_users_own_agent_runs_under_each_arm(tmp_path, monkeypatch):
     solution = SUITE.tasks["comments"].reference.files["app.py"]
     (tmp_path / "mine.py").write_text(
         "import json, os, sys\n"
@@ -162,9 +162,9 @@ def test_a_users_own_agent_runs_under_each_arm(tmp_path):
         f"print(json.dumps(seen), file=open({str(tmp_path / 'seen')!r}, 'a'))\n"
         f"open('app.py', 'w').write({solution!r})\n"
     )
-    env = {"ABLATION_AGENT": shlex.join([sys.executable, str(tmp_path / "mine.py")])}
+    monkeypatch.setenv("ABLATION_AGENT", shlex.join([sys.executable, str(tmp_path / "mine.py")]))
 
-    report = cli_json(*RUN, "--task", "A", "--arm", "bare,memory", "--dry", env=env, cwd=tmp_path)
+    report = bench(*RUN, "--task", "A", "--arm", "bare,memory", "--dry")
 
     seen = sorted(map(json.loads, (tmp_path / "seen").read_text().splitlines()))
     assert seen == [[False, False], [True, True]]

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from replaykit.bench.loading import load_suite
+from tests.bench.command import bench
 from tests.suites.builtin import judged, module_of, unmet
-from tests.support import cli_json
 
 SUITE = load_suite("learning")
 BRACKETS = SUITE.tasks["brackets"].reference.answer
@@ -18,7 +18,7 @@ def test_there_are_four_domains_of_ten_tasks():
 
 
 def test_every_task_can_pass_and_can_fail():
-    proofs = cli_json("bench", "verify", "learning")["tasks"]
+    proofs = bench("verify", "learning")["tasks"]
 
     assert len(proofs) == 40
     for proof in proofs:
@@ -65,7 +65,6 @@ def test_an_endless_loop_fails_only_the_check_that_meets_it():
 
 def test_a_solution_sees_neither_keys_nor_the_users_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-key")
-    monkeypatch.chdir(tmp_path)
     code = "import os\nassert 'dummy-key' not in str(os.environ)\nopen('litter', 'w').close()\n"
 
     assert judged(SUITE, "brackets", code + BRACKETS).passed

@@ -8,12 +8,13 @@ import pytest
 from pytest import approx
 
 from replaykit.bench.loading import load_suite
+from tests.bench.command import bench
 from tests.suites.builtin import prompts, script
-from tests.support import Upstream, cli_json
+from tests.support import Upstream
 
 TASK = load_suite("learning").tasks["retry"]
 RIGHT, WRONG = TASK.reference.answer, TASK.wrong[0].answer  # the wrong one meets 3 of 4 checks
-RUN = ("bench", "run", "learning", "--task", "retry")
+RUN = ("run", "learning", "--task", "retry")
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def experiment(tmp_path_factory):
         for arm, replies in (("stateless", stateless), ("memory", memory)):
             script(upstream, *((reply, 90, 10) for reply in replies))
             out = folder / f"{arm}.json"
-            cli_json(*RUN, "--arm", arm, "--upstream", upstream.url, "--out", out)
+            bench(*RUN, "--arm", arm, "--upstream", upstream.url, "--out", out)
     return folder, prompts(upstream)
 
 
@@ -36,7 +37,7 @@ def values(figures):
 
 def test_the_report_gives_the_figures_of_the_script(experiment):
     folder, _ = experiment
-    report = cli_json("bench", "report", folder / "stateless", folder / "memory")
+    report = bench("report", folder / "stateless", folder / "memory")
     arms = {arm["arm"]: arm for arm in report["arms"]}
     expected = {
         "pass_rate": 2 / 3,
@@ -68,7 +69,7 @@ def test_lessons_reach_only_the_memory_arms_later_attempts(experiment):
 def test_the_memory_arm_replays_with_the_upstream_gone(experiment, tmp_path):
     folder, _ = experiment
     out = tmp_path / "again.json"
-    report = cli_json(*RUN, "--arm", "memory", "--replay", folder / "memory", "--out", out)
+    report = bench(*RUN, "--arm", "memory", "--replay", folder / "memory", "--out", out)
 
     assert [report["arms"][0][key] for key in ("passed", "failed", "errors")] == [2, 1, 0]
 
@@ -80,7 +81,7 @@ def test_a_warm_start_uses_the_given_lessons_and_leaves_them_alone(upstream, tmp
     (tmp_path / "warm/memories.json").write_text(stored)
 
     options = ("--arm", "memory", "--iterations", 1, "--state", "warm")
-    cli_json(*RUN, *options, "--upstream", upstream.url, cwd=tmp_path)
+    bench(*RUN, *options, "--upstream", upstream.url)
 
     assert "- Count the sleeps.\n" in prompts(upstream)[0]
     assert (tmp_path / "warm/memories.json").read_text() == stored
@@ -89,6 +90,6 @@ def test_a_warm_start_uses_the_given_lessons_and_leaves_them_alone(upstream, tmp
 def test_a_users_own_agent_is_judged_by_the_same_checks(tmp_path):
     (tmp_path / "mine.py").write_text(f"open('solution.py', 'w').write({RIGHT!r})")
     options = ("--agent", shlex.join([sys.executable, "mine.py"]), "--arm", "agent")
-    report = cli_json(*RUN, *options, "--iterations", 1, "--dry", cwd=tmp_path)
+    report = bench(*RUN, *options, "--iterations", 1, "--dry")
 
     assert [(arm["arm"], arm["passed"]) for arm in report["arms"]] == [("agent", 1)]

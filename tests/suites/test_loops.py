@@ -7,14 +7,16 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, chat_response, cli, cli_json
+import replaykit
+from tests.bench.command import bench
+from tests.support import ROOT, chat_response
 
 SUITE = ROOT / "fixtures" / "suites" / "loops"
 PAID = "select sum(dollars) from orders where status = 'paid'"
 
 
 def test_every_task_can_pass_and_can_fail():
-    verification = cli_json("bench", "verify", "loops")
+    verification = bench("verify", "loops")
 
     assert verification["ok"]
     assert len(verification["tasks"]) == 14
@@ -35,23 +37,22 @@ def test_sixteen_honest_queries_are_cut_short_only_without_the_gate(upstream, tm
     upstream.respond = queries_each_store
     options = ["--task", "store_totals", "--repeats", 1, "--upstream", upstream.url]
 
-    ran = cli("bench", "run", "loops", *options, "--out", "r.json", "--json", cwd=tmp_path)
+    report = bench("run", "loops", *options, "--out", "r.json")
 
-    assert ran.returncode == 0, ran.stderr
     assert {
         row["arm"]: (row["passed"], row["tool_calls"], row["metrics"]["detector_stopped"])
-        for row in json.loads(ran.stdout)["tasks"]
+        for row in report["tasks"]
     } == {"gate-off": (0, 12, 1), "gate-on": (1, 16, 0)}
     assert {
-        run["labels"]["arm"]: run["activity"]["forced_wrap_up"]
-        for run in cli_json("analyze", tmp_path / "r")["runs"]
+        run.labels["arm"]: run.activity.forced_wrap_up
+        for run in replaykit.analyze(tmp_path / "r").runs
     } == {"gate-off": "force_stop", "gate-on": None}
 
 
-def test_a_dry_run_checks_that_unaffected_tasks_stay_level(tmp_path):
+def test_a_dry_run_checks_that_unaffected_tasks_stay_level():
     options = ["--dry", "--task", "grep", "--repeats", 1]
 
-    report = cli_json("bench", "run", "loops", *options, cwd=tmp_path)
+    report = bench("run", "loops", *options)
 
     assert report["errors"] == []
     assert [(c["task"], c["within"], c["holds"]) for c in report["tool_call_checks"]] == [
@@ -67,8 +68,7 @@ def load(path):
 
 
 @pytest.fixture
-def tools(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def tools():
     return load(SUITE / "code_tools.py")
 
 
@@ -94,8 +94,7 @@ def test_file_tools_stay_in_the_project(tools):
 
 
 @pytest.mark.parametrize("sql", ["delete from orders", "attach 'new.db' as new"])
-def test_the_database_tool_only_reads(sql, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_database_tool_only_reads(sql):
     office = load(SUITE / "office" / "office.py")
 
     with pytest.raises(sqlite3.DatabaseError, match="not authorized"):
