@@ -54,6 +54,7 @@ class ModelEstimate(Struct, frozen=True):
     no_cache_usd: float | None
     best_cache_usd: float | None
     cache_hit: float | None
+    below_minimum: bool  # every prompt is too short for this model's cache
     monthly: Monthly | None
     assumptions: list[str]
 
@@ -164,7 +165,10 @@ def add_up_estimates(
         hit = sum(cost.read_tokens for cost in costs) / sent if sent else None
         notes = sum((cost.notes for cost in costs), Counter[str]())
         assumptions = _assumptions(_rules(offer), notes)
-        estimates.append(ModelEstimate(model, offer.provider, *totals, hit, monthly, assumptions))
+        short = not hit and 0 < notes["short"] == notes["priced"]
+        estimates.append(
+            ModelEstimate(model, offer.provider, *totals, hit, short, monthly, assumptions)
+        )
     return Estimate(
         runs=len(runs),
         model_calls=sum(run.model_calls for run in runs),
@@ -204,6 +208,8 @@ def _costs(
     rates, rules = offer.rates, _rules(offer)
     as_sent = []
     for step, usage in usages.items():
+        notes["priced"] += 1
+        notes["short"] += (usage.input_tokens or 0) < rules.minimum
         if step in outcomes:
             as_sent.append(outcomes[step].as_sent)
         elif usage.cache_read_tokens is None:

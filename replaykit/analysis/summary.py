@@ -74,6 +74,11 @@ class RunSummary(Struct, frozen=True):
     cache: CacheEconomics
     calls: list[CallSummary]
 
+    @property
+    def missed_calls(self) -> int:
+        """`cache_misses` has an entry for each cause, and one call may have several."""
+        return len({miss.call for miss in self.cache_misses})
+
 
 class Total(Struct, frozen=True):
     runs: int

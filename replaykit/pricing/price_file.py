@@ -1,7 +1,6 @@
 """The user's own prices: the file that `--prices` names, as JSON or TOML."""
 
 import re
-import tomllib
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 
 from replaykit.errors import ReplaykitError
 from replaykit.pricing.rates import Rates
-from replaykit.transcript.files import open_input
+from replaykit.transcript.config import read_config
 
 Dollars = Annotated[float, Meta(ge=0, le=1e9, description="US dollars per million tokens.")]
 Tokens = Annotated[int, Meta(ge=0)]
@@ -64,9 +63,7 @@ class PriceFile(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_price_file(path: str | Path) -> PriceFile:
-    with open_input(path) as file:
-        document = file.document() if file.head.lstrip()[:1] == "{" else _toml(file.text(), path)
-    stated = _lowered(document)
+    stated = _lowered(read_config(path))
     stated.pop("$schema", None)
     if stated.get("format", 1) != 1:
         raise ReplaykitError(f"{path}: `format` must be 1. A later one needs a newer replaykit.")
@@ -77,15 +74,6 @@ def read_price_file(path: str | Path) -> PriceFile:
     return PriceFile(
         {name: _checked(entry, Entry, path, f'models."{name}"') for name, entry in entries.items()}
     )
-
-
-def _toml(text: str, path: str | Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ReplaykitError(
-            f"{path}: neither a JSON object nor TOML: {error}. A price file looks like {EXAMPLE}"
-        ) from None
 
 
 def _lowered(value: Any, depth: int = 0) -> Any:

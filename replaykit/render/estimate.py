@@ -7,15 +7,15 @@ from replaykit.render.document import Block, Column, Facts, Heading, Inline, Par
 from replaykit.render.text import STAND_IN_NOTICE, percent, plural, usd
 
 _COLUMNS = [
-    Column("model"),
-    Column("no cache", numeric=True),
-    Column("as recorded", numeric=True),
-    Column("best cache", numeric=True),
+    Column("Model"),
+    Column("No cache", numeric=True),
+    Column("As recorded", numeric=True),
+    Column("Best cache", numeric=True),
 ]
 _LEGEND = [
-    ("no cache", "every input token at the plain price"),
-    ("as recorded", "the recorded calls, under that provider's cache rules"),
-    ("best cache", "had the prefix been stable; needs the prompts"),
+    ("No cache", "every input token at the plain price"),
+    ("As recorded", "the recorded calls, under that provider's cache rules"),
+    ("Best cache", "had the prefix been stable; needs the prompts"),
 ]
 
 
@@ -26,9 +26,13 @@ def estimate_blocks(estimate: Estimate) -> Iterator[Block]:
         yield Paragraph(Span(STAND_IN_NOTICE, "warning"))
     models = estimate.estimates
     yield Table(
-        [*_COLUMNS, Column("cache hit", numeric=True, optional=True)],
+        [*_COLUMNS, Column("Cache hit", numeric=True, optional=True)],
         [[own.model, *_dollars(own), percent(own.cache_hit)] for own in models],
     )
+    for own in models:
+        if own.below_minimum:
+            why = f"{own.model} caches nothing here: every prompt is below its minimum length."
+            yield Paragraph(Span(why, "warning"))
     if estimate.recorded_usd is not None:
         yield Paragraph(f"On the recorded models, these calls cost {usd(estimate.recorded_usd)}.")
     if estimate.per_day is not None:
@@ -36,7 +40,7 @@ def estimate_blocks(estimate: Estimate) -> Iterator[Block]:
         yield Table(_COLUMNS, [[own.model, *_dollars(own.monthly)] for own in models])
     yield Facts([(name, Span(meaning, "dim")) for name, meaning in _LEGEND])
     yield Heading("Assumptions")
-    yield Facts(list(_assumptions(models)))
+    yield from _assumptions(models)
 
 
 def _dollars(costs: ModelEstimate | Monthly | None) -> list[Inline]:
@@ -45,9 +49,10 @@ def _dollars(costs: ModelEstimate | Monthly | None) -> list[Inline]:
     return [usd(costs.no_cache_usd), Span(usd(costs.cost_usd), "strong"), usd(costs.best_cache_usd)]
 
 
-def _assumptions(models: list[ModelEstimate]) -> Iterator[tuple[str, Inline]]:
+def _assumptions(models: list[ModelEstimate]) -> Iterator[Facts]:
     """What holds for every model is said once."""
     common = [text for text in models[0].assumptions if all(text in m.assumptions for m in models)]
-    yield from (("•" if len(models) == 1 else "all", text) for text in common)
+    yield Facts([("•", text) for text in common])
     for own in models:
-        yield from ((own.model, text) for text in own.assumptions if text not in common)
+        if rest := [("•", text) for text in own.assumptions if text not in common]:
+            yield Facts(rest, own.model)

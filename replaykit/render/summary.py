@@ -139,7 +139,7 @@ def _call_table(calls: Sequence[CallSummary]) -> Table:
         ]
         for call in calls
     ]
-    return Table([*columns, Column("Answer")], rows)
+    return _without_empty_columns([*columns, Column("Answer")], rows)
 
 
 def _outcome(call: CallSummary) -> Inline:
@@ -173,10 +173,16 @@ def _overview(analysis: Analysis) -> list[Block]:
         ("Cost", cost_text(total.cost_usd, total.usage, total.unpriced_calls, models)),
     ]
     blocks = [Heading(plural(len(runs), "run")), *stand_in_blocks(runs)]
-    blocks += [Table([*columns, *_FIGURES, Column("Findings")], rows), Facts(facts, "In all")]
+    table = _without_empty_columns([*columns, *_FIGURES, Column("Findings")], rows)
+    blocks += [table, Facts(facts, "In all")]
     if len(runs) > _RUNS_IN_FULL:
         blocks.append(Paragraph(Span("For one in full: replaykit analyze FILE --run N", "dim")))
     return blocks
+
+
+def _without_empty_columns(columns: Sequence[Column], rows: Sequence[Sequence[Inline]]) -> Table:
+    kept = [index for index in range(len(columns)) if any(row[index] != "–" for row in rows)]
+    return Table([columns[i] for i in kept], [[row[i] for i in kept] for row in rows])
 
 
 def _short_names(runs: Sequence[RunSummary]) -> list[str]:
@@ -184,10 +190,21 @@ def _short_names(runs: Sequence[RunSummary]) -> list[str]:
     files = {source: PurePath(source).name.removesuffix(".jsonl") for source in sources}
     distinct = len(set(files.values())) == len(sources)
     several = {run.source for run in runs if run.index > 1}
+    if len(sources) == 1:
+        varying = sorted(
+            {
+                name
+                for run in runs
+                for name in run.labels
+                if run.labels[name] != runs[0].labels.get(name)
+            }
+        )
+        return [
+            " ".join([f"run {run.index}", *(f"{n}={run.labels.get(n, '')}" for n in varying)])
+            for run in runs
+        ]
     return [
-        f"run {run.index}"
-        if len(sources) == 1
-        else (files[run.source] if distinct else run.source)
+        (files[run.source] if distinct else run.source)
         + (f" run {run.index}" if run.source in several else "")
         for run in runs
     ]
@@ -195,13 +212,13 @@ def _short_names(runs: Sequence[RunSummary]) -> list[str]:
 
 def _findings(run: RunSummary) -> Inline:
     found = ["stand-in"] * run.stand_in + ["error"] * bool(run.error)
-    found += ["failed"] * (run.passed is False)
+    found += ["task failed"] * (run.passed is False)
     if run.loops:
         found.append(
             "loop" if any(loop.verdict == "stop" for loop in run.loops) else "loop warning"
         )
     if run.cache_misses:
-        found.append(plural(len(run.cache_misses), "cache miss", "cache misses"))
+        found.append(plural(run.missed_calls, "cache miss", "cache misses"))
     return Span(", ".join(found), "warning")
 
 
@@ -212,7 +229,7 @@ def analysis_csv(analysis: Analysis) -> str:
         | asdict(run.usage)
         | {f"label_{name}": value for name, value in run.labels.items()}
         | {"models": " ".join(run.models), "loops": len(run.loops)}
-        | {"cache_misses": len(run.cache_misses), "avoidable_usd": run.cache.avoidable_usd}
+        | {"cache_misses": run.missed_calls, "avoidable_usd": run.cache.avoidable_usd}
         for run in analysis.runs
     ]
     labels = sorted({f"label_{name}" for run in analysis.runs for name in run.labels})

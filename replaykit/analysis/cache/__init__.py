@@ -28,7 +28,7 @@ def explain_cache(
 ) -> tuple[list[CacheMiss], CacheEconomics]:
     offers = {step: prices.offer_for(step.call, run.time_of(step.call)) for step in steps}
     rules = {step: rules_of(step.call, offer) for step, offer in offers.items()}
-    sent = _reported(steps, charges, rules)
+    sent = _reported(steps, rules)
     rates = {step: _rates(offers[step], charges[step.call.seq]) for step in sent}
     losses = list(_losses(sent, rules, rates))
     avoidable_tokens = avoidable_usd = None
@@ -49,11 +49,9 @@ def rules_of(call: Call, offer: Offer | None) -> CacheRules:
     return rules_for(offer.provider, offer.model, offer.cache_minimum)
 
 
-def _reported(
-    steps: Sequence[Step], charges: Mapping[int, Charge], rules: Mapping[Step, CacheRules]
-) -> dict[Step, Sent]:
+def _reported(steps: Sequence[Step], rules: Mapping[Step, CacheRules]) -> dict[Step, Sent]:
     """Return the calls whose use of the cache is known. Some hosts state it only on a hit."""
-    usages = [(step, usage) for step in steps if (usage := charges[step.call.seq].usage)]
+    usages = [(step, step.call.usage) for step in steps if step.call.usage]
     stating = {(s.call.provider, s.call.model) for s, usage in usages if usage.cache_read_tokens}
     return {
         step: Sent(step, usage.input_tokens, usage.cache_read_tokens or 0, usage)

@@ -1,0 +1,42 @@
+"""Cache reads that the providers' rules predict, against those that real providers reported."""
+
+from collections import defaultdict
+from statistics import median
+
+from replaykit.analysis.cache import rules_of
+from replaykit.analysis.cache.simulation import Simulator
+from replaykit.analysis.threads import steps_of
+from replaykit.pricing.prices import Prices
+from tests.analysis.corpus import PRICED_AT, wire_runs
+
+
+def predictions(run, prices):
+    simulators = {}
+    for step in steps_of(run):
+        call = step.call
+        if call.usage and call.usage.input_tokens:
+            rules = rules_of(call, prices.offer_for(call, PRICED_AT))
+            simulator = simulators.setdefault((call.provider, call.model), Simulator(rules))
+            outcome = simulator.send(step, call.usage, add_markers=False)
+            if outcome and step.parent and call.usage.cache_read_tokens is not None:
+                yield call, outcome.as_sent.cache_read_tokens
+
+
+def test_predicted_reads_are_near_the_reported_ones(shared_data):
+    """`pytest -s` prints the table in docs/cache.md."""
+    prices, errors, false_hits = Prices(), defaultdict(list), defaultdict(list)
+    for run in wire_runs(shared_data):
+        for call, predicted in predictions(run, prices):
+            if reported := call.usage.cache_read_tokens:
+                errors[call.provider].append(abs(predicted - reported) / reported)
+            else:
+                false_hits[call.provider].append(predicted > 0)
+    for table in (errors, false_hits):
+        table["all"] = [value for values in table.values() for value in values]
+
+    for provider in sorted({*errors, *false_hits}):
+        hits, zeros = errors[provider], false_hits[provider]
+        error = f"{median(hits):.1%}" if hits else "–"
+        print(provider, len(hits), error, f"{zeros.count(False)} of {len(zeros)}", sep=" | ")
+    assert all(median(errors[name]) < 0.05 for name in ("all", "anthropic", "aws", "deepseek"))
+    assert sum(false_hits["all"]) < 0.05 * len(false_hits["all"])
