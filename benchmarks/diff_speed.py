@@ -85,13 +85,14 @@ def main() -> None:
                 if seeds_a is not written:
                     write_runs(a, [generate(written := seeds_a, LENGTH)], overwrite=True)
                 write_runs(b, [generate(seeds_b, LENGTH, clock)], overwrite=True)
-                print(name, size, *(f"{seconds:.1f}" for seconds in timed(a, b)), sep=" | ")
+                print(name, size, *(f"{seconds:.2f}" for seconds in timed("diff", a, b)), sep=" | ")
 
 
-def timed(a: Path, b: Path) -> tuple[float, float]:
+def timed(*arguments: object) -> tuple[float, float]:
+    """Return the seconds that a command took, by the clock and on the processor."""
     before, start = os.times(), time.perf_counter()
-    command = [sys.executable, "-m", "replaykit", "diff", str(a), str(b)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    command = [sys.executable, "-m", "replaykit", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
     return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
 
 

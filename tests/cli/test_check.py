@@ -5,7 +5,7 @@ import pytest
 
 from replaykit.transcript.writer import write_runs
 from tests.analysis.diff.agents import ASK, DONE, SCRIPT, agent
-from tests.support import cli
+from tests.render.command import cli
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,8 @@ from tests.analysis.diff.agents import (
     conversation,
     interleaved,
 )
-from tests.support import REPLAYKIT, cli, cli_json
+from tests.render.command import cli, cli_json
+from tests.support import REPLAYKIT
 
 OTHER = (ASK, LOOKUP, CANCEL, "Order A17 is void.")
 

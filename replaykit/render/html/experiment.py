@@ -48,7 +48,11 @@ def experiment_page(
         plots=plots,
         scatter=Scatter(price, plots["pass_rate"]) if price and "pass_rate" in plots else None,
         curves=list(_curves(report.arms)),
-        matrices=[matrix for matrix in _matrices(report) if matrix[1]],
+        matrices=[
+            (name, [arm.arm for arm in report.arms if any(arm.arm in r.arms for r in rows)], rows)
+            for name, rows in _matrices(report)
+            if rows
+        ],
         table=trial_table(trials, names),
         blocks=list(experiment_blocks(report))[1:],
         value_text=value_text,

@@ -14,6 +14,8 @@ from replaykit.render.markdown import to_markdown
 from replaykit.render.text import STAND_IN_NOTICE
 from replaykit.transcript.records import STAND_IN
 from tests.analysis.diff.agents import ASK, LOOKUP, SCRIPT, agent, conversation, interleaved
+from tests.formats.logs import read, tau_bench, write
+from tests.render.samples import troubled
 
 GITHUB_COMMENT = 65_536
 
@@ -88,3 +90,30 @@ def test_a_timestamp_on_every_call_changes_one_line_of_the_text_form():
     old, new = (text(agent(*SCRIPT, system=f"Now: {hour}:00:{{:02}}".format)) for hour in (10, 11))
 
     assert set(new.splitlines()) - set(old.splitlines()) == {"  system: Now: 11:00:01"}
+
+
+def row(page, title):
+    return next(line for line in page.splitlines() if line.startswith(f"| {title} |"))
+
+
+def test_a_call_that_missed_for_two_causes_is_one_miss():
+    assert row(markdown(agent(*SCRIPT), troubled()), "Cache misses").endswith("| 0 | 4 | +4 |")
+
+
+def test_what_a_log_lacks_is_unknown_and_an_estimate_is_marked(tmp_path):
+    (log,) = read(write(tmp_path / "log.json", tau_bench()))
+
+    page = markdown(log, troubled())
+
+    assert row(page, "Prefix hashes").endswith("| – | 5 |  |")
+    assert row(page, "Cache misses").endswith("| – | 4 |  |")
+    assert row(page, "Input tokens").count("~") == 2
+
+
+def test_a_step_is_paired_with_the_one_that_answers_the_same_message():
+    a = agent(ASK, "Who are you?", "> Bo.", LOOKUP, "Done.")
+    b = agent(ASK, "Who are you?", "Your name, please.", "> Bo.", ("find_user", {}, ""), "Done.")
+
+    steps = diff_runs(a, b, Prices.load()).steps
+
+    assert [(step.call_a, step.call_b) for step in steps] == [(1, 1), (None, 2), (2, 3), (3, 4)]

@@ -1,0 +1,43 @@
+"""`view` and `demo`, apart from what their pages show."""
+
+from pathlib import Path
+
+import pytest
+
+from replaykit.render.text import STAND_IN_NOTICE
+from tests.analysis.diff.agents import SCRIPT, agent
+from tests.render.command import cli
+from tests.render.samples import save
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_page_is_named_after_its_input_and_never_replaces_it():
+    run = save("logs/monday.jsonl", agent(*SCRIPT))
+
+    assert cli("view", run).stderr == "Wrote monday.html\n"
+    refused = cli("view", run, "--out", run)
+    assert refused.returncode == 2 and "would replace an input" in refused.stderr
+
+
+def test_an_unreadable_path_exits_2_and_the_rest_is_shown():
+    result = cli("view", save("run.jsonl", agent(*SCRIPT)), "absent.jsonl")
+
+    assert result.returncode == 2 and "absent.jsonl" in result.stderr
+    assert "Order A17 is cancelled." in Path("runs.html").read_text("utf-8")
+
+
+def test_the_demo_names_its_stand_in_and_its_next_steps_work():
+    result = cli("demo", env={"COLUMNS": "80"})
+
+    assert result.returncode == 0 and result.stdout.startswith(STAND_IN_NOTICE)
+    assert "All 6 requests got their recorded answers." in result.stdout
+    analyze, view, _ = (
+        line.partition(" replaykit ")[2] for line in result.stdout.splitlines()[-3:]
+    )
+    assert "a timestamp" in cli(*analyze.split()).stdout
+    assert cli(*view.split()).returncode == 0
+    assert "scripted stand-in" in Path("hostile.html").read_text("utf-8")
