@@ -13,6 +13,8 @@ _SCRIPT = re.compile(r".+\.(py|[cm]?[jt]s|rb|pl|php|sh|jar|go)")
 
 
 def split_command(command: str | list[str]) -> list[str]:
+    if isinstance(command, str):
+        command = command.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
         words = shlex.split(command) if isinstance(command, str) else command
     except ValueError as error:

@@ -154,3 +154,9 @@ class Report(Struct, frozen=True, kw_only=True):
     notes: list[str]  # what a reader must know to trust the figures
     settings: dict[str, str]
     environment: dict[str, str]
+
+    @property
+    def groups_stand_apart(self) -> bool:
+        """Whether each group compares arms of its own, so that overall figures would mislead."""
+        contests = {tuple(a.arm for a in group.arms) for group in self.groups if group.arms[1:]}
+        return len(contests) > 1 and all(row.group for row in self.tasks)

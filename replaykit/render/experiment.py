@@ -40,8 +40,9 @@ from replaykit.render.text import STAND_IN_NOTICE, count, excerpt, percent, plur
 
 _METHOD = (
     "In brackets are 95% intervals over tasks; repeats of a task are not counted as independent."
-    " Differences are paired by task. A verdict goes by p, which Holm's method corrects for the"
-    " number of comparisons, so it can be unclear where an interval leaves out zero."
+    " Differences are paired by task, and d is Cohen's. A verdict goes by p, which Holm's method"
+    " corrects for the number of comparisons, so it can be unclear where an interval leaves out"
+    " zero."
 )
 _ARMS_PER_TABLE = 3
 _CURVE_FIGURES = ("pass_rate", "accuracy", "tokens", "latency_s")
@@ -53,10 +54,18 @@ def experiment_blocks(report: Report) -> Iterator[Block]:
     if report.stand_in:
         notice = f"{STAND_IN_NOTICE} These figures prove the wiring, and nothing else."
         yield Paragraph(Span(notice, "warning"))
-    yield from _arms(report.arms, report.comparisons, level=2)
-    yield from _criteria(report.criteria, report.arms)
-    for group in report.groups:
-        yield Details(f"Group {group.group}", list(_group(group)))
+    if report.groups_stand_apart:
+        yield Paragraph("The groups ran different arms, so each is reported on its own.")
+        for group in report.groups:
+            yield Heading(f"Group {group.group}")
+            yield from _group(group, with_arms=True)
+    else:
+        yield from _arms(report.arms, report.comparisons, level=2)
+        yield from _criteria(report.criteria, report.arms)
+        only_a_part = len({row.group for row in report.tasks}) > 1
+        for group in report.groups:
+            if blocks := list(_group(group, with_arms=only_a_part)):
+                yield Details(f"Group {group.group}", blocks)
     yield Details("Tasks", list(_tasks(report.tasks)))
     if report.tool_call_checks:
         yield Heading("Tasks that the arms should not affect")
@@ -112,11 +121,12 @@ def verification_blocks(verification: Verification) -> Iterator[Block]:
             yield Paragraph([Span(f"{proof.task}: ", "bad"), problem])
 
 
-def _group(group: GroupReport) -> Iterator[Block]:
+def _group(group: GroupReport, *, with_arms: bool) -> Iterator[Block]:
     if group.description:
         yield Paragraph(group.description)
-    several_tasks = any(arm.tasks > 1 for arm in group.arms)  # one gives no verdict
-    yield from _arms(group.arms, group.comparisons if several_tasks else [], level=4)
+    if with_arms:
+        several_tasks = any(arm.tasks > 1 for arm in group.arms)  # one gives no verdict
+        yield from _arms(group.arms, group.comparisons if several_tasks else [], level=4)
     yield from _criteria(group.criteria, group.arms)
     if group.sequences:
         yield from _sequences(group.sequences)
@@ -171,9 +181,9 @@ def _differences(comparison: Comparison) -> Table:
         Column("Figure"),
         Column("Difference", numeric=True),
         Column("Change", numeric=True),
-        Column("d", numeric=True, optional=True),
+        Column("d", numeric=True),
         Column("p", numeric=True),
-        Column("Verdict"),
+        Column(f"Verdict on {comparison.arm}"),
     ]
     rows: list[list[Inline]] = [
         [

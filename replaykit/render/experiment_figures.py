@@ -23,7 +23,9 @@ def value_text(value: float | None, unit: Unit) -> str:
         case "change":
             return f"{value:+,.1%}"
         case "number":
-            return count(value) if abs(value) >= 100 else f"{value:.3g}"
+            if 0 < abs(value) < 0.01:
+                return f"{value:.2g}"
+            return count(value) if abs(value) >= 100 else f"{value:.2f}"
 
 
 def difference_text(value: float | None, unit: Unit) -> str:

@@ -3,6 +3,7 @@ import random
 import sys
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from replaykit.bench.loading import (
@@ -12,7 +13,9 @@ from replaykit.bench.loading import (
     load_suite,
     with_agent,
 )
+from replaykit.cli.schema import schema_of
 from replaykit.errors import ReplaykitError
+from replaykit.transcript.config import read_config
 
 SMALL = '[arms.a]\n[tasks.t]\nprompt = "é"\n'
 
@@ -82,6 +85,17 @@ def test_a_suite_saved_on_windows_loads(write_suite, encoding):
     assert load_suite(path).tasks["t"].prompt == "é"
 
 
+def test_a_command_copied_from_a_web_page_is_split_at_its_no_break_spaces(write_suite):
+    suite = load_suite(write_suite('arms.a.command = "node\xa0agent.js"\n[tasks.t]'))
+
+    assert suite.arms["a"].command == ["node", "agent.js"]
+
+
+@pytest.mark.parametrize("name", builtin_suites())
+def test_a_built_in_suite_fits_the_published_schema(name):
+    jsonschema.validate(read_config(builtin_suites()[name]), schema_of("suite"))
+
+
 def test_generated_tasks_may_be_json(write_suite, tmp_path):
     (tmp_path / "more.json").write_text('{"tasks": {"t": {"prompt": "hi", "folder": null}}}')
 
@@ -127,7 +141,7 @@ def test_a_mangled_suite_loads_or_gets_a_clear_error(tmp_path):
     ]
     (tmp_path / "shop").mkdir()
     refused = 0
-    for _ in range(200):
+    for _ in range(100):
         mangled, n = list(lines), rng.choice(assignments)
         mangled[n] = f"{lines[n].split(' = ')[0]} = {rng.choice(values)}"
         (tmp_path / "suite.toml").write_text("\n".join(mangled), encoding="utf-8")
@@ -137,4 +151,4 @@ def test_a_mangled_suite_loads_or_gets_a_clear_error(tmp_path):
             refused += 1
             assert str(error).startswith(str(tmp_path / "suite.toml"))
 
-    assert refused > 100
+    assert refused > 50

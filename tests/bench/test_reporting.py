@@ -162,6 +162,23 @@ def test_a_group_has_its_own_baseline_and_its_matrix_of_criteria():
     ]
 
 
+@pytest.mark.parametrize(
+    ("arms_by_group", "tables"),
+    [
+        ({"g": "xy"}, 1),  # the group is the whole
+        ({"g": "xy", "h": "xy"}, 3),
+        ({"g": "xy", "h": "x"}, 3),  # as when a run is stopped
+        ({"g": "xy", "h": "xz"}, 2),  # y and z never met
+    ],
+)
+def test_arms_stand_side_by_side_once_and_only_where_they_met(arms_by_group, tables):
+    trials = [trial(name, arm, group=name) for name, arms in arms_by_group.items() for arm in arms]
+
+    markdown = to_markdown(experiment_blocks(build_report(trials)))
+
+    assert markdown.count("| Passed, failed, errors |") == tables
+
+
 def test_a_sequence_follows_tokens_from_the_first_task_to_the_last():
     trials = [
         trial(task, "x", passed, tokens, group="E", step=step, task_order=step)
