@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from replaykit.dialects import openai_shared
@@ -18,6 +20,8 @@ _PATH = re.compile(
     r"|/model/.*(anthropic|claude).*/invoke(-with-response-stream)?$"
     r"|/publishers/anthropic/models/(?!count-tokens)[^/]+(:|%3A)(streamR|r)awPredict$"
 )
+_OWN_ITERATIONS = ("message", "fallback_message")
+_BILLED_WITHOUT_OUTPUT = ("bio", "frontier_llm", "reasoning_extraction")  # categories of refusal
 
 
 def _serves(method: str, path: str) -> bool:
@@ -139,15 +143,28 @@ def usage(stated: Json) -> Usage | None:
     )
 
 
-def _extra_usage(stated: Json) -> tuple[ExtraUsage, ...]:
-    """The top-level counts add up only the iterations of the type `message`."""
+def _extra_usage(stated: Json, fallbacks: list[Json]) -> tuple[ExtraUsage, ...]:
+    """The top-level counts add up only the messages of the model that answered."""
+    iterations = objects(stated.get("iterations"))
+    beside = [each for each in iterations if each.get("type") not in _OWN_ITERATIONS]
     return tuple(
         ExtraUsage(kind, tokens, label(iteration.get("model")))
-        for iteration in objects(stated.get("iterations"))
-        if (kind := label(iteration.get("type")))
-        and kind != "message"
-        and (tokens := usage(iteration))
+        for iteration in [*_billed_refusals(iterations, fallbacks), *beside]
+        if (kind := label(iteration.get("type"))) and (tokens := usage(iteration))
     )
+
+
+def _billed_refusals(iterations: list[Json], fallbacks: list[Json]) -> Iterator[Json]:
+    """Yield the billed iterations of the models that declined before a fallback model answered."""
+    own = [each for each in iterations if each.get("type") in _OWN_ITERATIONS]
+    if not own or own[-1]["type"] != "fallback_message":
+        return
+    attempts = [list(group) for _, group in groupby(own, lambda each: each.get("model"))]
+    categories = (obj(block.get("trigger")).get("category") for block in fallbacks)
+    for attempt in attempts[:-1]:
+        always_billed = next(categories, None) in _BILLED_WITHOUT_OUTPUT
+        if always_billed or any(count(each.get("output_tokens")) for each in attempt):
+            yield from (each | {"type": "declined"} for each in attempt)
 
 
 def _reply(body: bytes, content_type: str) -> Reply:
@@ -155,12 +172,15 @@ def _reply(body: bytes, content_type: str) -> Reply:
     plain = len(events) == 1 and events[0].get("type") != "message_start"
     message = events[0] if plain else _assemble(events)
     stated = obj(message.get("usage"))
+    fallbacks = [each for each in objects(message.get("content")) if each.get("type") == "fallback"]
+    # A stream begins under the name of the model that goes on to decline.
+    successor = obj(fallbacks[-1].get("to")).get("model") if fallbacks else None
     return _parts(message.get("content")).reply(
         id=label(message.get("id")),
-        model=label(message.get("model")),
+        model=label(successor, message.get("model")),
         stop_reason=label(message.get("stop_reason")),
         usage=usage(stated),
-        extra_usage=_extra_usage(stated),
+        extra_usage=_extra_usage(stated, fallbacks),
         service_tier="fast" if stated.get("speed") == "fast" else label(stated.get("service_tier")),
         cost_usd=openai_shared.charge(stated),  # OpenRouter speaks this dialect too
         error=error_text(message),

@@ -63,24 +63,28 @@ def usage(stated: Json) -> Usage | None:
     if prompt is None and output is None:
         return None
     reasoning = count(output_details.get("reasoning_tokens"), stated.get("reasoning_tokens"))
+    read = count(
+        input_details.get("cached_tokens"),
+        stated.get("prompt_cache_hit_tokens"),  # DeepSeek
+        stated.get("num_cached_tokens"),  # Mistral
+        stated.get("cached_tokens"),  # Together, Moonshot
+        stated.get("cache_read_input_tokens"),  # gateways to Claude
+    )
+    written = count(
+        input_details.get("cache_write_tokens"),
+        input_details.get("cache_creation_input_tokens"),  # Qwen
+        stated.get("cache_creation_input_tokens"),
+    )
     total = count(stated.get("total_tokens"))
     if prompt is not None and output is not None and total and total > prompt + output:
-        # Gemini and xAI bill their thoughts, and count them in the total alone.
-        output = total - prompt
+        if total - prompt - output == (read or 0) + (written or 0) != reasoning:
+            prompt = total - output  # a gateway that leaves the cache out, as Claude does
+        else:
+            output = total - prompt  # Gemini and xAI count their thoughts in the total alone
     return Usage(
         input_tokens=prompt,
-        cache_read_tokens=count(
-            input_details.get("cached_tokens"),
-            stated.get("prompt_cache_hit_tokens"),  # DeepSeek
-            stated.get("num_cached_tokens"),  # Mistral
-            stated.get("cached_tokens"),  # Together, Moonshot
-            stated.get("cache_read_input_tokens"),  # gateways to Claude
-        ),
-        cache_write_tokens=count(
-            input_details.get("cache_write_tokens"),
-            input_details.get("cache_creation_input_tokens"),  # Qwen
-            stated.get("cache_creation_input_tokens"),
-        ),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
         output_tokens=output,
         reasoning_tokens=reasoning,
     )

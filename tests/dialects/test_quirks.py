@@ -76,6 +76,12 @@ def test_thoughts_that_only_the_total_counts_are_output():
     assert summary(CHAT, {"usage": COUNTS | {"total_tokens": 90}}).usage.output_tokens == 40
 
 
+def test_cached_tokens_that_only_the_total_counts_are_input():
+    stated = COUNTS | {"cache_read_input_tokens": 900, "total_tokens": 955}
+
+    assert summary(CHAT, {"usage": stated}).usage == Usage(950, 900, output_tokens=5)
+
+
 @pytest.mark.parametrize(
     ("stated", "dollars"),
     [
@@ -171,6 +177,29 @@ def test_compaction_and_advisors_are_billed_beside_the_message():
         ExtraUsage("compaction", Usage(901, 900)),
         ExtraUsage("advisor_message", Usage(10, output_tokens=2), "claude-opus-4-6"),
     )
+
+
+@pytest.mark.parametrize(
+    ("output", "category", "billed"), [(3, "cyber", True), (0, "bio", True), (0, "cyber", False)]
+)
+def test_a_fallback_counts_once_and_the_declined_attempt_if_it_is_billed(output, category, billed):
+    own = {"input_tokens": 10, "output_tokens": 2}
+    iterations = [
+        {"type": "message", "model": "first", "input_tokens": 11, "output_tokens": output},
+        {"type": "message", "model": "second", "input_tokens": 4, "output_tokens": 1},
+        {"type": "fallback_message", "model": "second", "input_tokens": 6, "output_tokens": 1},
+    ]
+    block = {"type": "fallback", "to": {"model": "second"}, "trigger": {"category": category}}
+    events = [
+        {"type": "message_start", "message": {"model": "first"}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "message_delta", "usage": own | {"iterations": iterations}},
+    ]
+    call = summary(MESSAGES, sse(*events))
+
+    declined = ExtraUsage("declined", Usage(11, output_tokens=output), "first")
+    assert (call.response_model, call.usage) == ("second", Usage(10, output_tokens=2))
+    assert call.extra_usage == ((declined,) if billed else ())
 
 
 def test_later_counts_replace_earlier_ones_field_by_field():
