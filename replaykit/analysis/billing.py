@@ -6,7 +6,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from replaykit.analysis.threads import Step, agent_calls
-from replaykit.dialects import Dialect
 from replaykit.pricing.prices import Prices
 from replaykit.pricing.tokens import (
     MESSAGE_TOKENS,
@@ -49,7 +48,7 @@ def charges_of(run: Run, steps: Sequence[Step], prices: Prices) -> dict[int, Cha
 
 def estimated_usages(steps: Sequence[Step]) -> dict[int, Usage]:
     """Count the tokens of the calls that lack them, by `seq`, as far as their text was kept."""
-    counters: dict[str, _PromptCounter] = {}
+    counters: dict[Memo[Message], _PromptCounter] = {}
     totals: dict[Step | None, int] = {}  # the prompt and the reply together
     estimates = {}
     for step in steps:
@@ -57,10 +56,10 @@ def estimated_usages(steps: Sequence[Step]) -> dict[int, Usage]:
         sent, received = usage.input_tokens, usage.output_tokens
         if sent is None:
             earlier = totals.get(step.parent)
-            if step.prompt and step.dialect:
-                if step.dialect.name not in counters:
-                    counters[step.dialect.name] = _PromptCounter(step.dialect)
-                sent = counters[step.dialect.name].count(step.prompt)
+            if step.prompt and step.parse:
+                if step.parse not in counters:
+                    counters[step.parse] = _PromptCounter(step.parse)
+                sent = counters[step.parse].count(step.prompt)
                 sent += (earlier or 0) if step.link == "stored" else 0
             elif earlier is not None:
                 sent = earlier + MESSAGE_TOKENS + sum(map(count_message, step.new_messages))
@@ -79,8 +78,8 @@ def estimated_usages(steps: Sequence[Step]) -> dict[int, Usage]:
 
 
 class _PromptCounter:
-    def __init__(self, dialect: Dialect) -> None:
-        self._message = Memo(lambda raw: count_message(dialect.message(raw)))
+    def __init__(self, parse: Memo[Message]) -> None:
+        self._message = Memo(lambda raw: count_message(parse(raw)))
         self._tools = Memo(lambda tools: count_text(dumps(tools).decode()) if tools else 0)
 
     def count(self, prompt: Prompt) -> int:

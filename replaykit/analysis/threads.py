@@ -21,6 +21,7 @@ _LONG_TEXT = 4096
 _TAIL = 400  # characters at the end of a growing string that the next call must repeat
 _SHORTEST_SUMMARY = 40
 _NO_DIGITS = str.maketrans("", "", "0123456789")
+_NOTHING = ("",)  # the content key of no message
 
 # How a call carries its parent's history: with the reply among its messages, without the reply,
 # stored at the provider, in one growing string, or as a summary.
@@ -34,6 +35,7 @@ class Step:
     call: Call
     dialect: Dialect | None
     prompt: Prompt | None  # None where the request was not kept
+    parse: Memo[Message] | None = field(default=None, repr=False)  # of the prompt's raw messages
     parent: "Step | None" = field(default=None, repr=False)
     conversation: int = 0  # from 1, in order of first appearance
     new_messages: tuple[Message, ...] = ()  # what the agent added after the parent's reply
@@ -91,20 +93,21 @@ def _content_key(messages: Iterable[Message]) -> Hashable:
     text, parts = "", list[Hashable]()
     for message in messages:
         text += message.text
-        parts += map(tool_call_key, message.tool_calls)
-        parts += ((result.call_id, result.text) for result in message.tool_results)
+        if message.tool_calls:
+            parts += map(tool_call_key, message.tool_calls)
+        for result in message.tool_results:
+            parts.append((result.call_id, result.text))
     return "".join(text.split()) if len(text) < _LONG_TEXT else hash(text.strip()), *parts
 
 
-def _link_keys(reply: Sequence[Message], before: Sequence[Message]) -> list[Hashable]:
+def _link_keys(reply: Sequence[Message], opening: Hashable, asked: Hashable) -> list[Hashable]:
     """Ways to recognise a call from its reply and its first and last message, surest first."""
     said = _content_key(reply)
     ids = tuple(call.id for message in reply for call in message.tool_calls if call.id)
-    opening, asked = (_content_key(before[:1]), _content_key(before[-1:]))
     keys: list[Hashable] = [(0, said, ids, asked, opening), (1, said, ids, asked), (2, said, asked)]
-    if said != ("",):
+    if said != _NOTHING:
         keys += [(3, said, ids), (4, said)]
-    return [*keys, (5, asked)] if asked != ("",) else keys
+    return [*keys, (5, asked)] if asked != _NOTHING else keys
 
 
 class _Linker:
@@ -117,11 +120,13 @@ class _Linker:
         self._recent: deque[tuple[Step, Message]] = deque(maxlen=_RECENT)  # with the last message
         self._branches: set[Hashable] = set()
         self._parsers: dict[str, Memo[Message]] = {}
+        self._key: Memo[Hashable] = Memo(lambda message: _content_key([message]))
 
     def add(self, call: Call) -> Step:
         step = Step(call, dialects.by_name(call.dialect), dialects.prompt_of(call))
         if step.prompt and step.dialect:
-            self._link_by_content(step, step.prompt, self._parser(step.dialect))
+            step.parse = self._parser(step.dialect)
+            self._link_by_content(step, step.prompt, step.parse)
         else:
             step.parent = self._by_name.get(call.conversation)
             step.new_messages = call.new_messages
@@ -147,18 +152,26 @@ class _Linker:
             found = self._extended(history, parse) or self._retold(step, history, parse)
         if found:
             step.parent, step.link, step.carried, new = found
-            branch = (step.parent, _content_key(new))
+            branch = (step.parent, *map(self._key, new))
             if branch not in self._branches:  # asking again adds nothing
                 step.new_messages = new
             self._branches.add(branch)
         else:
             step.new_messages = tuple(map(parse, history))
-        ends = list(map(parse, history[:1] + history[-1:]))
+        ends = self._ends(history, len(history), parse)
         reply = Message("assistant", step.call.text or "", step.call.tool_calls)
-        for key in [*_link_keys([reply], ends), (len(history), _content_key(ends))]:
+        for key in [*_link_keys([reply], *ends), (len(history), ends)]:
             self._by_key.setdefault(key, []).append(step)
-        if ends:
-            self._recent.appendleft((step, ends[-1]))
+        if history:
+            self._recent.appendleft((step, parse(history[-1])))
+
+    def _ends(
+        self, history: list[Any], length: int, parse: Memo[Message]
+    ) -> tuple[Hashable, Hashable]:
+        """Return the keys of the first and the last of so many messages."""
+        if not length:
+            return _NOTHING, _NOTHING
+        return self._key(parse(history[0])), self._key(parse(history[length - 1]))
 
     def _stored(self, step: Step, prompt: Prompt, parse: Memo[Message]) -> _Found | None:
         parent = self._by_response_id.get(prompt.previous_response_id)
@@ -178,8 +191,8 @@ class _Linker:
                 start -= 1
             if start == end:
                 break
-            before = [parse(history[0]), parse(history[start - 1])] if start else []
-            for key in _link_keys(list(map(parse, history[start:end])), before):
+            reply = list(map(parse, history[start:end]))
+            for key in _link_keys(reply, *self._ends(history, start, parse)):
                 if parent := self._take(key):
                     return _Found(parent, "reply", start, tuple(map(parse, history[end:])))
             end = start
@@ -195,8 +208,7 @@ class _Linker:
     def _extended(self, history: list[Any], parse: Memo[Message]) -> _Found | None:
         """Find the call to whose request messages were added, leaving out its reply."""
         for length in range(len(history) - 1, max(len(history) - _REPLIES_TRIED, 0), -1):
-            ends = parse(history[0]), parse(history[length - 1])
-            if parent := self._take((length, _content_key(ends))):
+            if parent := self._take((length, self._ends(history, length, parse))):
                 return _Found(parent, "extends", length, tuple(map(parse, history[length:])))
         return None
 
@@ -274,6 +286,6 @@ def _has_another_job(step: Step, parent: Step, *, alone: bool) -> bool:
 
 
 def _instructions(step: Step) -> list[str]:
-    if step.prompt is None or step.dialect is None:
+    if step.prompt is None or step.parse is None:
         return []
-    return " ".join(step.dialect.message(part).text for _, part in step.prompt.system).split()
+    return " ".join(step.parse(part).text for _, part in step.prompt.system).split()

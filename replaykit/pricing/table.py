@@ -1,6 +1,6 @@
 """The bundled price table: genai-prices, read offline and turned into plain `Rates`.
 
-It takes most of a second to import, so nothing here does that before a price is needed.
+It is slow to import, so nothing here does that before a price is needed.
 """
 
 import re

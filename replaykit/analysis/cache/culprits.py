@@ -31,7 +31,8 @@ def culprit_of(before: str, after: str) -> Culprit | None:
     at = common_prefix(before, after)
     start = max(at - _AROUND, 0)
     if len(before) == len(after):
-        end = len(before) - common_suffix(before, after) + _AROUND
+        local = before.endswith(after[at + _AROUND :])  # spares searching a long text for the end
+        end = (at + _AROUND if local else len(before) - common_suffix(before, after)) + _AROUND
         if _reordered(before[start:end], after[start:end]):
             return "set_order"
     near = [text[start : at + _AROUND] for text in (before, after)]

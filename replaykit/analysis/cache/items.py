@@ -33,11 +33,18 @@ class Item:
     plain: Any  # the same for every spelling that a provider takes as the same
     key: bytes  # one object for all equal `plain` values
     weight: int
-    blocks: int
-    lookback_blocks: int
     marks: tuple[Mark, ...]
     name: str = ""  # of a tool
     message: Message | None = None
+
+    @property
+    def blocks(self) -> int:
+        return len(_blocks(self.value))
+
+    @property
+    def lookback_blocks(self) -> int:
+        kinds = (_run_kind(block) or index for index, block in enumerate(_blocks(self.value)))
+        return len(list(groupby(kinds)))
 
     def marked(self, long_lived: bool) -> "Item":
         return replace(self, marks=(*self.marks, Mark(self.blocks - 1, 1, long_lived)))
@@ -59,8 +66,8 @@ class Item:
 class ItemReader:
     """Reads each distinct object of a run once."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
+    def __init__(self, dialect: Dialect, parse: Memo[Message]) -> None:
+        self._dialect, self._parse = dialect, parse
         self._keys: dict[bytes, bytes] = {}
         self._messages: dict[int, Item] = {}
         self.message = Memo(self._read_message)
@@ -74,7 +81,7 @@ class ItemReader:
 
     def _read_message(self, raw: Any) -> Item:
         item = self._item(raw)
-        item.message = self._dialect.message(item.value)
+        item.message = self._parse(raw)
         item.weight = count_message(item.message, guess_text)
         return item
 
@@ -98,10 +105,8 @@ class ItemReader:
         value = without_cache_markers(raw)
         plain = _plain(value)
         key = xxh3_128_digest(dumps(plain))
-        kinds = [_run_kind(block) or index for index, block in enumerate(_blocks(value))]
         marks = () if value is raw else _marks(raw)
-        key = self._keys.setdefault(key, key)
-        return Item(value, plain, key, 0, len(kinds), len(list(groupby(kinds))), marks)
+        return Item(value, plain, self._keys.setdefault(key, key), 0, marks)
 
 
 def marker_lifetime(marker: Any) -> bool:
@@ -146,7 +151,7 @@ def _plain(value: Any) -> Any:
     if _is_text(value):
         return value["text"]
     return {
-        key: item if key in _VERBATIM else _plain(item)
+        key: item if type(item) is str or key in _VERBATIM else _plain(item)
         for key, item in sorted(value.items(), key=_first_what_comes_first)
         if item is not None
     }

@@ -1,6 +1,6 @@
 """A prompt as a cache sees it: a row of items with sizes and markers, and what two rows share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import compress, count
@@ -155,12 +155,12 @@ class Layouts:
     def of(self, step: Step, tokens: int) -> Layout | None:
         """Return None where the request was not kept."""
         prompt, dialect = step.prompt, step.dialect
-        if prompt is None or dialect is None:
+        if prompt is None or dialect is None or step.parse is None:
             return None
         layout = self._recent.pop(step, None)
         if layout is None:
             if dialect.name not in self._readers:
-                reader = ItemReader(dialect)
+                reader = ItemReader(dialect, step.parse)
                 self._readers[dialect.name] = reader, Memo(partial(_tools, reader))
             reader, tools = self._readers[dialect.name]
             sections = tools(prompt.tools), self._system(reader, prompt)
@@ -190,14 +190,11 @@ class Layouts:
 
 def _tools(reader: ItemReader, tools: list[Any]) -> Section:
     """Paths are relative to the list of tools."""
-    return _head(
-        ((index, *path), item)
-        for index, tool in enumerate(tools)
-        for path, item in reader.tools(tool)
-    )
+    parts = enumerate(map(reader.tools, tools))
+    return _head([((index, *path), item) for index, tool in parts for path, item in tool])
 
 
-def _head(parts: Iterator[tuple[JsonPath, Item]]) -> Section:
+def _head(parts: Iterable[tuple[JsonPath, Item]]) -> Section:
     paths: list[JsonPath] = []
     items: list[Item] = []
     for path, item in parts:
