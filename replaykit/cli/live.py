@@ -20,6 +20,7 @@ from replaykit.render.text import STAND_IN_NOTICE, excerpt, percent, printable
 from replaykit.transcript.records import EVERY_ROUTE, Call, Usage
 
 _SHOWN_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
+_ADDED_AT_ONCE = 50
 
 
 class Tally:
@@ -27,14 +28,16 @@ class Tally:
 
     def __init__(self) -> None:
         self.calls = self.failed = self._unpriced = 0
-        self._usage = Usage()
+        self._usages: list[Usage | None] = []
         self._cost: float | None = None
         self._unpriced_models: dict[str, None] = {}
 
     def add(self, charge: Charge) -> None:
         self.calls += 1
         self.failed += charge.call.failed
-        self._usage = total_usage([self._usage, charge.usage])
+        self._usages.append(charge.usage)
+        if len(self._usages) > _ADDED_AT_ONCE:
+            self._usages = [total_usage(self._usages)]
         self._cost = total_cost([self._cost, charge.cost_usd])
         if charge.unpriced:
             self._unpriced += 1
@@ -44,7 +47,8 @@ class Tally:
     def figures(self) -> Inline:
         if self.calls == self.failed and self._cost is None:
             return "nothing billed"
-        usage, hit = Tokens(**asdict(self._usage)), cache_hit(self._usage)
+        total = total_usage(self._usages)
+        usage, hit = Tokens(**asdict(total)), cache_hit(total)
         cached = "" if hit is None else f"; {percent(hit)} cache hit"
         cost = cost_text(self._cost, usage, self._unpriced, list(self._unpriced_models))
         return [f"tokens {tokens_text(usage)}{cached}; cost ", *spans(cost)]

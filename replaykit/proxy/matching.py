@@ -16,14 +16,13 @@ from replaykit.proxy.masks import ALWAYS_MASKED, MASKS, NONCE_CLIENTS, TOOL_ORDE
 from replaykit.transcript.jsonpath import JsonPath
 from replaykit.transcript.records import Request, Run
 from replaykit.transcript.redaction import Redactor, is_secret_name
-from replaykit.transcript.values import Memo, digest, dumps
+from replaykit.transcript.values import Aging, Memo, digest, dumps
 
 MASKED = "<masked>"
 
 _ANY = "*"
 _STEP = re.compile(r'\.?([^.\[\]\s]+)|\.?\[(\d+|\*|"(?:[^"\\]|\\.)*")?\]')
 _BOUNDARY = re.compile(r'boundary="?([^";\s]+)')
-_MOST_REMEMBERED = 200_000
 
 
 class MatchRules(Struct, frozen=True, kw_only=True):
@@ -50,7 +49,7 @@ class Matcher:
         self._ignored = [_parse_path(path) for path in ignored]
         self._tools_unordered = TOOL_ORDER in names
         self._item_digests: dict[str, Memo[bytes]] = {}
-        self._remembered = 0
+        self._aging = Aging()
         self.target = lru_cache(maxsize=1024)(self._target)
 
     def key(self, request: Request, relative_url: str) -> bytes:
@@ -69,8 +68,9 @@ class Matcher:
         """Return a digest for each top-level field, or for each item of one that is an array."""
         if not isinstance(request.json, dict):
             return {"": [digest(self.normalized(request), sort_keys=True)]}
-        if self._remembered > _MOST_REMEMBERED:
-            self._item_digests, self._remembered = {}, 0
+        if self._aging.is_due():
+            for memo in self._item_digests.values():
+                memo.age()
         fields = {}
         for name, value in request.json.items():
             below = _below(self._ignored, name)
@@ -93,8 +93,9 @@ class Matcher:
         return sorted(digests) if self._tools_unordered and name == "tools" else digests
 
     def _digest(self, ignored: list[JsonPath], item: Any) -> bytes:
-        self._remembered += 1
-        return digest(self._value(item, ignored), sort_keys=True)
+        text = dumps(self._value(item, ignored), sort_keys=True)
+        self._aging.add(len(text))
+        return xxh3_128_digest(text)
 
     def normalized(self, request: Request) -> Any:
         """Return the body as it is compared."""
@@ -144,7 +145,7 @@ class Matcher:
 
 
 def _below(paths: list[JsonPath], step: str | int) -> list[JsonPath]:
-    return [path[1:] for path in paths if path and path[0] in (step, _ANY)]
+    return paths and [path[1:] for path in paths if path and path[0] in (step, _ANY)]
 
 
 def _parse_path(text: str) -> JsonPath:

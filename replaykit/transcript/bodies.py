@@ -1,8 +1,10 @@
 """Converts HTTP bodies to and from the forms that a transcript stores."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, repeat
+from operator import add
 
 from replaykit.errors import LimitError
 from replaykit.transcript.limits import MAX_BODY_BYTES, MB
@@ -57,32 +59,39 @@ def store_response(headers: dict[str, str], body: bytes, chunks: Sequence[Chunk]
 
 
 def _split_events(text: str) -> list[str]:
-    ends = [match.end() for match in _EVENT_END.finditer(text)]
-    events = [text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True)]
+    if "\r" in text:
+        ends = [match.end() for match in _EVENT_END.finditer(text)]
+        events = [text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True)]
+    else:
+        *whole, rest = text.split("\n\n")
+        events = [*map(add, whole, repeat("\n\n")), rest]
     return events if events[-1] else events[:-1]
 
 
+def _arrival_times(events: list[str], sizes: list[tuple[int, int]]) -> Iterable[int]:
+    """An event has arrived with the chunk that holds its last byte."""
+    if len(sizes) < 2:
+        return repeat(sizes[0][0] if sizes else 0, len(events))
+    arrived = list(accumulate(size for _, size in sizes[:-1]))
+    ends = accumulate(map(len, map(str.encode, events)))
+    return [sizes[bisect_left(arrived, end)][0] for end in ends]
+
+
 def _pack_events(text: str, sizes: list[tuple[int, int]]) -> list[Event]:
-    arrived = list(accumulate(size for _, size in sizes))
+    events = _split_events(text)
     packed: list[Event] = []
     previous = prefix = suffix = ""
-    chunk = offset = ms = longest = 0
-    for event in _split_events(text):
-        if sizes:
-            offset += len(event) if event.isascii() else len(event.encode())
-            while arrived[chunk] < offset and chunk + 1 < len(arrived):
-                chunk += 1
-            ms = sizes[chunk][0]
-        own = len(event) - len(prefix) - len(suffix)
-        if not (0 <= own <= longest and event.startswith(prefix) and event.endswith(suffix)):
+    head = tail = longest = 0
+    for event, ms in zip(events, _arrival_times(events, sizes), strict=True):
+        own = event[head : len(event) - tail]
+        if len(own) > longest or event != f"{prefix}{own}{suffix}":
             head = common_prefix(previous, event)
             tail = common_suffix(previous[head:], event[head:])
-            prefix, suffix = event[:head], event[len(event) - tail :]
-            own = len(event) - head - tail
+            end = len(event) - tail
+            prefix, own, suffix = event[:head], event[head:end], event[end:]
             # Two unlike events say nothing about the next, so look again after them.
-            longest = own + _SLACK if own * 2 < len(event) else -1
-        head = len(prefix)
-        packed.append((ms, head, event[head : head + own], len(suffix)))
+            longest = len(own) + _SLACK if len(own) * 2 < len(event) else -1
+        packed.append((ms, head, own, tail))
         previous = event
     return packed
 

@@ -1,6 +1,8 @@
 """Turns a request as sent into its redacted record."""
 
 from collections.abc import Mapping
+from itertools import compress, count, repeat
+from operator import is_
 from typing import Any
 
 import msgspec
@@ -8,13 +10,9 @@ from msgspec import Raw
 from xxhash import xxh3_128_digest
 
 from replaykit.errors import LimitError
-from replaykit.transcript.limits import MB
 from replaykit.transcript.records import Request
 from replaykit.transcript.redaction import Redactor
-from replaykit.transcript.values import loads
-
-_MEMORY_BYTES = 40 * MB
-_OBJECT_OVERHEAD = 400
+from replaykit.transcript.values import Aging, loads
 
 # Leaves the items of top-level arrays unparsed: nearly all were in an earlier request.
 split_body = msgspec.json.Decoder(
@@ -28,7 +26,8 @@ class RequestCapture:
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
         self._items: dict[bytes, Any] = {}
-        self._item_bytes = 0
+        self._older: dict[bytes, Any] = {}
+        self._aging = Aging()
         self._generation = redactor.generation
 
     def __call__(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Request:
@@ -50,9 +49,10 @@ class RequestCapture:
         return request
 
     def _json(self, body: bytes) -> Any:
-        if self._item_bytes > _MEMORY_BYTES or self._generation != self.redactor.generation:
-            self._items.clear()
-            self._item_bytes, self._generation = 0, self.redactor.generation
+        if self._generation != self.redactor.generation:
+            self._items, self._older, self._generation = {}, {}, self.redactor.generation
+        elif self._aging.is_due():
+            self._items, self._older = {}, self._items
         try:
             try:
                 fields = split_body(body)
@@ -70,9 +70,11 @@ class RequestCapture:
 
     def _array(self, raws: list[Raw]) -> list[Any]:
         keys = list(map(xxh3_128_digest, raws))
-        known = self._items
-        for key, raw in zip(keys, raws, strict=True):
-            if key not in known:
-                known[key] = self.redactor.value(loads(bytes(raw)), 2)
-                self._item_bytes += len(raw) + _OBJECT_OVERHEAD
-        return list(map(known.__getitem__, keys))
+        items = list(map(self._items.get, keys))
+        for index in compress(count(), map(is_, items, repeat(None))):
+            key = keys[index]
+            if (item := self._items.get(key) or self._older.get(key)) is None:
+                item = self.redactor.value(loads(bytes(raws[index])), 2)
+                self._aging.add(len(raws[index]))
+            items[index] = self._items[key] = item
+        return items

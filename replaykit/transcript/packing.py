@@ -2,20 +2,26 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Iterator
+from itertools import chain, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from xxhash import xxh3_128_digest
 
-from replaykit.transcript.limits import MAX_DEPTH, MB
+from replaykit.transcript.limits import MAX_DEPTH
 from replaykit.transcript.values import (
+    LIVE_BYTES,
+    LIVE_REQUESTS,
+    Aging,
     Memo,
     common_prefix,
     common_suffix,
+    digest,
     dumps,
     identical,
     is_strict,
+    shared_objects,
     too_deep,
 )
 
@@ -25,23 +31,26 @@ _SHORTEST_COPY = 32  # code points; a reference to less would not be shorter
 _FAILED_SEARCHES = 256  # each one scans the whole base string
 _LANDMARKS = 4  # final items of an array by which a later request finds it
 _CANDIDATES = 4
-_MEMORY_BYTES = 40 * MB
-_OBJECT_OVERHEAD = 400
+_TEXT = "\0text"
+
+Parts = dict[str, list[bytes]]  # by field, the digests by which requests are seen to be related
 
 
 class _Base(NamedTuple):
     seq: int
     crc: int | None
     body: Any
-    items: frozenset[bytes]
+    parts: Parts
+    length: int
     landmarks: list[bytes]
-    size: int
+    weight: int
 
 
 class Packed(NamedTuple):
     base: int | None
     crc: int | None
     json: Any
+    parts: Parts
 
 
 def checksum(packed_text: bytes, base_crc: int | None) -> int:
@@ -54,74 +63,73 @@ class Packer:
 
     def __init__(self) -> None:
         self._digests = Memo(self._digest)
-        self._digested_bytes = 0
+        self._aging = Aging()
         self._bases: OrderedDict[int, _Base] = OrderedDict()
-        self._base_bytes = 0
+        self._weight = 0
         self._by_landmark: dict[bytes, _Base] = {}
 
     def pack(self, body: Any) -> Packed:
-        if self._digested_bytes > _MEMORY_BYTES:
-            self._digests.clear()
-            self._digested_bytes = 0
-        base = self._choose_base(body)
+        if self._aging.is_due():
+            self._digests.age()
+        parts = self._parts(body)
+        base = self._choose_base(parts)
         packed = self._pack(body, base.body if base else None, 0)
         crc = checksum(dumps(packed), base.crc if base else None)
-        return Packed(base.seq if base else None, crc, packed)
+        return Packed(base.seq if base else None, crc, packed, parts)
 
     def remember(self, seq: int, body: Any, packed: Packed, size: int) -> None:
         """Offer a request as a base, once its line is whole in the file."""
-        parts = list(self._parts(body))
-        items = frozenset().union(*parts)
-        landmarks = [mark for part in parts for mark in part[:2] + part[-_LANDMARKS:]]
+        parts, length = packed.parts, sum(map(len, packed.parts.values()))
         older = self._bases.get(-1 if packed.base is None else packed.base)
-        if older and len(older.items - items) * 4 < len(older.items) < len(items):
+        if older and older.length < length and _mostly_within(older, parts):
             self._forget(older)  # this request extends it, and serves better
-        base = self._bases[seq] = _Base(seq, packed.crc, body, items, landmarks, size)
-        self._base_bytes += _weight(base)
+        landmarks = [mark for part in parts.values() for mark in part[:2] + part[-_LANDMARKS:]]
+        base = _Base(seq, packed.crc, body, parts, length, landmarks, size + 100 * length)
+        self._bases[seq] = base
+        self._weight += base.weight
         self._by_landmark.update(dict.fromkeys(landmarks, base))
-        while self._base_bytes > _MEMORY_BYTES and len(self._bases) > _CANDIDATES:
+        while len(self._bases) > (_CANDIDATES if self._weight > LIVE_BYTES else LIVE_REQUESTS):
             self._forget(next(iter(self._bases.values())))
 
     def _forget(self, base: _Base) -> None:
         del self._bases[base.seq]
-        self._base_bytes -= _weight(base)
+        self._weight -= base.weight
         for mark in base.landmarks:
             if self._by_landmark.get(mark) is base:
                 del self._by_landmark[mark]
 
     def _digest(self, value: Any) -> bytes:
         text = dumps(value)
-        self._digested_bytes += len(text) + _OBJECT_OVERHEAD
+        self._aging.add(len(text))
         return xxh3_128_digest(text)
 
-    def _parts(self, body: Any) -> Iterator[list[bytes]]:
-        """Yield the digests by which requests are recognised as related."""
-        for value in body.values() if isinstance(body, dict) else [body]:
+    def _parts(self, body: Any) -> Parts:
+        parts = {}
+        for name, value in body.items() if isinstance(body, dict) else [("", body)]:
             if isinstance(value, list) and value:
-                yield self._digests.each(value)
+                parts[name] = self._digests.each(value)
                 # A history kept in one growing string shares no whole item with the last.
                 value = value[-1].get("content") if isinstance(value[-1], dict) else None
             if isinstance(value, str) and len(value) > 256:
                 ends = [1 << power for power in range(8, len(value).bit_length())]
-                yield [xxh3_128_digest(dumps(value[end - 256 : end])) for end in ends]
+                parts[name + _TEXT] = [digest(value[end - 256 : end]) for end in ends]
+        return parts
 
-    def _choose_base(self, body: Any) -> _Base | None:
+    def _choose_base(self, parts: Parts) -> _Base | None:
         if not self._bases:
             return None
+        hits = [filter(None, map(self._by_landmark.get, reversed(part))) for part in parts.values()]
+        nearest = [base for each in hits for base in islice(each, 1)]
+        longest = max(nearest, key=attrgetter("length"), default=None)
+        if longest and _continues(longest, parts):
+            return longest
+        others = [base for each in hits for base in islice(each, _CANDIDATES * _LANDMARKS)]
         latest = next(reversed(self._bases.values()))
-        candidates = {latest.seq: latest}
-        parts = list(self._parts(body))
-        for part in parts:
-            hits = filter(None, map(self._by_landmark.get, reversed(part)))
-            wanted = len(candidates) + _CANDIDATES
-            for base in hits:
-                candidates[base.seq] = base
-                if len(candidates) == wanted:
-                    break
+        candidates = {base.seq: base for base in [latest, *nearest, *others]}
         if len(candidates) == 1:
             return latest
-        items = frozenset().union(*parts)
-        return max(candidates.values(), key=lambda base: (len(base.items & items), base.seq))
+        items = set(chain(*parts.values()))
+        return max(candidates.values(), key=lambda base: (_shared(base, items), base.seq))
 
     def _pack(self, value: Any, base: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
@@ -149,10 +157,10 @@ class Packer:
     def _pack_array(self, items: list[Any], base: list[Any], depth: int) -> list[Any]:
         if not base:
             return [self._pack(item, None, depth) for item in items]
+        if shared_objects(base, items) == len(base):
+            rest = [self._pack(item, None, depth) for item in items[len(base) :]]
+            return [{"$copy": [0, len(base)]}, *rest]
         old, new = self._digests.each(base), self._digests.each(items)
-        if new[: len(old)] == old:
-            rest = [self._pack(item, None, depth) for item in items[len(old) :]]
-            return [{"$copy": [0, len(old)]}, *rest]
         first_at = dict(zip(reversed(old), reversed(range(len(old))), strict=True))
         packed: list[Any] = []
         index = 0
@@ -171,8 +179,27 @@ class Packer:
         return packed
 
 
-def _weight(base: _Base) -> int:
-    return base.size + 100 * len(base.items) + 8 * _OBJECT_OVERHEAD
+def _continues(base: _Base, parts: Parts) -> bool:
+    """Whether the request only adds items to the base's arrays, as most do."""
+    grown = False
+    for name, part in base.parts.items():
+        if not name.endswith(_TEXT):
+            own = parts.get(name, [])
+            if own[: len(part)] != part:
+                return False
+            grown = grown or len(own) > len(part)
+    return grown
+
+
+def _shared(base: _Base, items: set[bytes]) -> int:
+    return sum(len(items.intersection(part)) for part in base.parts.values())
+
+
+def _mostly_within(base: _Base, parts: Parts) -> bool:
+    if _continues(base, parts):
+        return True
+    own = set(chain(*base.parts.values()))
+    return len(own.difference(*parts.values())) * 4 < len(own)
 
 
 def _literal(value: Any) -> Any:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from replaykit.errors import ReplaykitError
+from replaykit.transcript.key_shapes import key_spans
 from replaykit.transcript.limits import MAX_DEPTH
 from replaykit.transcript.values import dumps, loads, too_deep
 
@@ -39,35 +41,8 @@ _SECRET_MEMBER = re.compile(
 _STRUCTURED = re.compile(r"\s*(?:[{\[:]|data:|event:)")
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 
-# Inside raw JSON a key may follow an escape such as \n, whose letter is no part of a word.
-_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
-_HAS_DIGIT = r"(?=[\w-]{0,80}\d)"
-# Each shape has a literal that is looked for first, which is many times faster than the pattern.
-_KEY_SHAPES = [
-    (literal, re.compile(pattern, re.ASCII))
-    for literal, pattern in [
-        ("sk-", rf"{_START}c?sk-(?:(?=ant-|proj-|or-|svcacct-)|{_HAS_DIGIT})[\w-]{{20,}}"),
-        ("AIza", rf"{_START}AIza[\w-]{{35}}(?![\w+/-])"),
-        ("ya29.", rf"{_START}ya29\.[\w.-]{{20,}}"),
-        ("AKIA", rf"{_START}AKIA[A-Z0-9]{{16}}\b"),
-        ("ASIA", rf"{_START}ASIA(?=[A-Z]*\d)[A-Z0-9]{{16}}\b"),
-        ("ABSK", r"(?<![\w+/])ABSKQmVkcm9j[A-Za-z0-9+/]{40,}=*"),
-        ("gsk_", rf"{_START}gsk_[A-Za-z0-9]{{20,}}"),
-        ("xai-", rf"{_START}xai-[A-Za-z0-9]{{40,}}"),
-        ("hf_", rf"{_START}hf_[A-Za-z0-9]{{30,}}"),
-        ("gh", rf"{_START}gh[pousr]_[A-Za-z0-9]{{36,}}"),
-        ("github_pat_", rf"{_START}github_pat_\w{{40,}}"),
-        ("xox", rf"{_START}xox[abprs]-[\w-]{{20,}}"),
-        (".eyJ", rf"{_START}eyJ[\w-]{{10,2000}}\.eyJ[\w-]{{10,}}\.[\w-]{{10,}}"),
-        ("Bearer ", rf"(?<=Bearer ){_HAS_DIGIT}[\w.~+/-]{{20,}}=*"),
-        (
-            "PRIVATE KEY-----",
-            r"(?<=PRIVATE KEY-----)(?:[\sA-Za-z0-9+/=]|\\+[nr]){64,}(?=-----END)",
-        ),
-    ]
-]
 
-
+@lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
     """Whether a header, query parameter, flag or variable of this name holds a credential."""
     return _SECRET_NAME.search(name) is not None
@@ -79,15 +54,12 @@ class Redactor:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._secrets: list[str] = []
-        self._rules = _KEY_SHAPES
         self.has_found = False
         self.generation = 0  # rises when text that was clean may no longer be
 
     def learn(self, secret: str) -> None:
         if len(secret) >= _SHORTEST_SECRET and secret not in self._secrets:
             self._secrets = [*self._secrets[-_MOST_SECRETS:], secret]
-            known = [(each, re.compile(re.escape(each))) for each in self._secrets]
-            self._rules = known + _KEY_SHAPES
             self.generation += 1
 
     def learn_request(self, url: str, headers: Mapping[str, str]) -> None:
@@ -112,12 +84,14 @@ class Redactor:
 
     def spans(self, text: str, *, user_patterns: bool = True) -> list[tuple[int, int]]:
         """Return the stretches to blank, in order and apart."""
-        patterns = list(self._patterns) if user_patterns else []
+        found = []
+        if user_patterns and self._patterns:
+            found += [m.span() for rule in self._patterns for m in rule.finditer(text) if m[0]]
         if len(text) >= _SHORTEST_SECRET:
-            patterns += [shape for literal, shape in self._rules if literal in text]
-        if not patterns:
-            return []
-        found = [match.span() for rule in patterns for match in rule.finditer(text) if match[0]]
+            for secret in self._secrets:
+                if secret in text:
+                    found += [match.span() for match in re.finditer(re.escape(secret), text)]
+            found += key_spans(text)
         if not found:
             return []
         # Merging with earlier blanks keeps a broad pattern from matching inside one again.
@@ -130,6 +104,8 @@ class Redactor:
         return [(start, end) for start, end in merged if text[start:end] != REDACTED]
 
     def text(self, text: str, *, user_patterns: bool = True) -> str:
+        if len(text) < _SHORTEST_SECRET and not self._patterns:
+            return text
         spans = self.spans(text, user_patterns=user_patterns)
         if not spans:
             return text
@@ -218,7 +194,7 @@ class Redactor:
 
 
 def _holds_secret_field(text: str) -> bool:
-    return any(end in text for end in ('_token"', 'ey"', 'orization"', '_secret"'))
+    return 'ey"' in text or '_token"' in text or '_secret"' in text or 'orization"' in text
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

@@ -12,12 +12,15 @@ import msgspec
 from xxhash import xxh3_128_digest
 
 from replaykit.errors import LimitError
-from replaykit.transcript.limits import MAX_DEPTH
+from replaykit.transcript.limits import MAX_DEPTH, MB
 
 T = TypeVar("T")
 
 SURROGATE = re.compile("[\ud800-\udfff]")
+LIVE_REQUESTS = 1000  # a conversation that is silent for this many is taken to be over
+LIVE_BYTES = 96 * MB
 
+_OBJECT_OVERHEAD = 400
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -89,7 +92,11 @@ def _replace_odd(value: Any) -> Any:
 
 def identical(a: Any, b: Any) -> bool:
     """Equal as sent. Python alone would ignore key order and equate 1, 1.0 and true."""
-    return a is b or (a == b and (type(a) is str or dumps(a) == dumps(b)))
+    if a is b or a != b:
+        return a is b
+    if type(a) is list and shared_objects(a, b) == len(a):
+        return True
+    return type(a) is str or dumps(a) == dumps(b)
 
 
 def digest(value: Any, *, sort_keys: bool = False) -> bytes:
@@ -131,12 +138,14 @@ class Memo(Generic[T]):
         self._function = function
         self._results: dict[int, T] = {}
         self._alive: list[Any] = []  # an id is unique only while its object lives
+        self._older: tuple[dict[int, T], list[Any]] = ({}, [])
         self._previous: tuple[Sequence[Any], list[T]] = ((), [])
 
     def __call__(self, value: Any) -> T:
         result = self._results.get(id(value))
         if result is None:
-            result = self._results[id(value)] = self._function(value)
+            result = self._older[0].get(id(value))
+            self._results[id(value)] = result = self._function(value) if result is None else result
             self._alive.append(value)
         return result
 
@@ -152,7 +161,24 @@ class Memo(Generic[T]):
         self._previous = values, results
         return results
 
-    def clear(self) -> None:
-        self._results.clear()
-        self._alive.clear()
-        self._previous = (), []
+    def age(self) -> None:
+        """Forget what has not been asked for since the last time."""
+        self._older, self._results, self._alive = (self._results, self._alive), {}, []
+
+
+class Aging:
+    """Says when a proxy's cache should age, so that it holds the live conversations and no more."""
+
+    def __init__(self) -> None:
+        self._requests = self._bytes = 0
+
+    def add(self, item_bytes: int) -> None:
+        self._bytes += item_bytes + _OBJECT_OVERHEAD
+
+    def is_due(self) -> bool:
+        """Ask once for each request."""
+        self._requests += 1
+        if self._requests < LIVE_REQUESTS and self._bytes < LIVE_BYTES:
+            return False
+        self._requests = self._bytes = 0
+        return True

@@ -37,7 +37,8 @@ def encode_line(line: Line) -> bytes:
 def with_packed_request(call: Call, packed: Packed | None) -> Call:
     if packed is None or call.request is None:
         return call
-    return replace(call, request=replace(call.request, **packed._asdict()))
+    request = replace(call.request, base=packed.base, crc=packed.crc, json=packed.json)
+    return replace(call, request=request)
 
 
 def encode_run(run: Run, *, expanded: bool = False) -> Iterator[bytes]:

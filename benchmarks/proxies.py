@@ -1,0 +1,145 @@
+"""replaykit beside mitmproxy and going direct: python -m benchmarks.proxies [ROUNDS] [CASE...]"""
+
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, nullcontext
+from itertools import chain, islice
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import msgspec
+import psutil
+
+from replaykit.bench.load import servers
+from replaykit.bench.load.conversations import PATH, TURNS, conversation, requests_from
+from replaykit.bench.load.sending import Operation, measure
+from replaykit.transcript.values import dumps
+
+REPLAY_LANES = 10
+
+
+class Case(NamedTuple):
+    large: bool
+    lanes: int
+    each: int  # timed requests of a lane
+    streamed: bool = False
+    replayed: bool = False
+
+
+CASES = {
+    "4 kB, 1 at once": Case(False, 1, 1000),
+    "400 kB, 1 at once": Case(True, 1, 40),
+    "4 kB, 100 at once": Case(False, 100, 30, replayed=True),
+    "400 kB, 100 at once": Case(True, 100, 8, replayed=True),
+    "streams, 100 at once": Case(False, 100, 6, streamed=True),
+}
+
+
+def bodies_of(case, lane):
+    """A lane carries on its own conversations. No two requests are the same."""
+    if case.large:  # 1 kB a message, around turn 186
+        requests = conversation(1, lane, 187 + case.each // 2, 1000)[-case.each - 1 :]
+    else:
+        requests = islice(requests_from(1, lane * (1000 * TURNS + 1)), case.each + 1)
+    return [dumps(body | {"stream": True} if case.streamed else body) for body in requests]
+
+
+@contextmanager
+def mitmproxy(upstream, *flags):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory() as settings:
+        command = [Path(sys.executable).with_name("mitmdump"), "-q", "--set", f"confdir={settings}"]
+        command += ["--mode", f"reverse:{upstream}@127.0.0.1:{port}", *flags]
+        with subprocess.Popen(command) as process:
+            try:
+                while process.poll() is None:
+                    with socket.socket() as probe:
+                        if not probe.connect_ex(("127.0.0.1", port)):
+                            break
+                    time.sleep(0.1)
+                yield servers.Server(f"http://127.0.0.1:{port}", process.pid)
+            finally:
+                process.terminate()
+
+
+def recorders(case, upstream, folder):
+    streaming = ["--set", "stream_large_bodies=1", "--set", "store_streamed_bodies=true"]
+    return {
+        "direct": lambda: nullcontext(upstream),
+        "replaykit": lambda: servers.recorder(folder / "run.jsonl", upstream.url),
+        "mitmproxy": lambda: mitmproxy(
+            upstream.url, "-w", folder / "run.mitm", *streaming * case.streamed
+        ),
+    }
+
+
+def replayers(upstream, folder):
+    offline = ["--set", "server_replay_extra=500", "--set", "connection_strategy=lazy"]
+    return {
+        "replaykit": lambda: servers.replayer(folder / "run.jsonl"),
+        "mitmproxy": lambda: mitmproxy(upstream.url, "-S", folder / "run.mitm", *offline),
+    }
+
+
+def timed(start, conversations, lanes):
+    """The first request of each conversation is a warm-up, since a real one grows from nothing."""
+    with start() as server:
+        sent = [[Operation(server.url + PATH, body) for body in each] for each in conversations]
+        warm_up = [[each[0] for each in sent[lane::lanes]] for lane in range(lanes)]
+        process, cpu = psutil.Process(server.pid), []
+
+        def after_warm_up():
+            cpu.append(sum(process.cpu_times()[:2]))
+            yield from ()
+
+        rest = [chain(*(each[1:] for each in sent[lane::lanes])) for lane in range(lanes)]
+        result = measure([after_warm_up(), *rest], warm_up)
+        cpu_ms = (sum(process.cpu_times()[:2]) - cpu[0]) * 1000 / result.operations
+    assert not result.errors, result
+    times = msgspec.to_builtins(result.latency_ms)
+    return times | {"per_second": result.per_second, "cpu_ms": round(cpu_ms, 3)}
+
+
+@contextmanager
+def fixed_upstream():
+    root = Path(__file__).parents[1]
+    with servers.serve([sys.executable, "-m", "benchmarks.upstream"], root) as upstream:
+        yield upstream
+
+
+def compare(rounds=5, names=CASES):
+    """Return {case: {tool: figures}}: the median of the rounds, and the rounds themselves."""
+    found = {}
+    with fixed_upstream() as upstream:
+        for name in names:
+            case = CASES[name]
+            conversations = [bodies_of(case, lane) for lane in range(case.lanes)]
+            for turn in range(rounds):
+                with tempfile.TemporaryDirectory() as folder:
+                    work = [(f"record {name}", recorders(case, upstream, Path(folder)), case.lanes)]
+                    if case.replayed:
+                        title = f"replay {name.replace('100', str(REPLAY_LANES))}"
+                        work.append((title, replayers(upstream, Path(folder)), REPLAY_LANES))
+                    for title, tools, lanes in work:
+                        for tool in list(tools)[:: -1 if turn % 2 else 1]:
+                            result = timed(tools[tool], conversations, lanes)
+                            print(title, tool, result, file=sys.stderr)
+                            found.setdefault(title, {}).setdefault(tool, []).append(result)
+    return {
+        title: {
+            tool: {key: median(each[key] for each in results) for key in results[0]}
+            | {"rounds": results}
+            for tool, results in tools.items()
+        }
+        for title, tools in found.items()
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(compare(int((sys.argv[1:] or [5])[0]), sys.argv[2:] or CASES)))

@@ -1,0 +1,65 @@
+"""An upstream that costs next to nothing, so that the proxy in front of it sets the pace.
+
+It gives one fixed answer, or a stream of 200 events written back to back as 200 HTTP chunks.
+"""
+
+import asyncio
+import json
+import random
+import re
+import sys
+
+from replaykit.bench.load.conversations import prose
+
+EVENTS = 200
+
+
+def answers():
+    text = prose(random.Random(0), 2000)
+    head = {"id": "chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT", "created": 1, "model": "gpt-4o-mini"}
+    usage = {"prompt_tokens": 1000, "completion_tokens": EVENTS}
+    choice = {"index": 0, "message": {"role": "assistant", "content": text[:300]}}
+    body = json.dumps(head | {"choices": [choice | {"finish_reason": "stop"}], "usage": usage})
+    deltas = [
+        {"choices": [{"index": 0, "delta": {"content": f" {word}"}, "finish_reason": None}]}
+        for word in text.split()[: EVENTS - 2]
+    ]
+    last = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": usage}
+    chunks = [head | {"object": "chat.completion.chunk"} | each for each in [*deltas, last]]
+    events = [f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"]]
+    stream = "".join(f"{len(event):x}\r\n{event}\r\n" for event in [*events, ""])
+    ok = "HTTP/1.1 200 OK\r\ncontent-type:"
+    return (
+        f"{ok} application/json\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode(),
+        f"{ok} text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n{stream}".encode(),
+    )
+
+
+PLAIN, STREAMED = answers()
+
+
+class Upstream(asyncio.Protocol):
+    def connection_made(self, transport):
+        self.transport, self.head, self.awaited, self.tail = transport, b"", None, b""
+
+    def data_received(self, data):
+        if self.awaited is None:
+            self.head, blank_line, data = (self.head + data).partition(b"\r\n\r\n")
+            if not blank_line:
+                return
+            self.awaited = int(re.search(rb"(?i)content-length: *(\d+)", self.head)[1])
+        self.awaited -= len(data)
+        self.tail = (self.tail + data[-20:])[-20:]
+        if not self.awaited:
+            self.transport.write(STREAMED if b'"stream":true' in self.tail else PLAIN)
+            self.head, self.awaited = b"", None
+
+
+async def main():
+    server = await asyncio.get_running_loop().create_server(Upstream, "127.0.0.1", 0, backlog=1024)
+    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
