@@ -42,6 +42,11 @@ MASKS = {
             r"(?<=OS Version: ).*",
             r"(?<=Chunk ID: )[0-9a-f]+",  # Codex, in the output of each command
             r"(?<=Wall time: )[\d.]+",
+            r"<current_date>[^<]*",
+            r"<timezone>[^<]*",
+            r"Today's date is [^\n]{0,40}?\d{4}(?:-\d\d-\d\d)?",  # Claude Code, Gemini CLI
+            # Gemini CLI lists its skills in whichever order their files were read.
+            r"(?s)<available_skills>\n  <skill>.*?(?:</available_skills>|\Z)",
             r"(?<=pyd_ai_)[0-9a-f]{32}",  # ids that clients invent where Gemini gives none
             r"[_-]1\d{12}[_-][0-9a-f]+\b",
         ),

@@ -68,7 +68,10 @@ PROVIDERS = {
         ("GROQ_API_KEY",),
     ),
     "mistral": Provider(
-        "https://api.mistral.ai/v1", {"MISTRAL_API_BASE": "/v1"}, ("MISTRAL_API_KEY",)
+        "https://api.mistral.ai/v1",
+        # LiteLLM's chat calls read only the last, wherever the model runs.
+        {"MISTRAL_BASE_URL": "/v1", "MISTRAL_API_BASE": "/v1", "MISTRAL_AZURE_API_BASE": "/v1"},
+        ("MISTRAL_API_KEY",),
     ),
     "ollama": Provider(None, {"OLLAMA_BASE_URL": "/v1", "OLLAMA_API_BASE": ""}),
     "vllm": Provider(None, {"VLLM_BASE_URL": "/v1", "HOSTED_VLLM_API_BASE": "/v1"}),
@@ -78,6 +81,7 @@ PROVIDERS = {
 _REPLACED_IF_SET = (
     *("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "GOOGLE_API_KEY"),
     *("AWS_BEARER_TOKEN_BEDROCK", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    "MISTRAL_AZURE_API_KEY",
 )
 _VERTEX_LOCATION = re.compile(r"/locations/([a-z0-9-]+)/")
 

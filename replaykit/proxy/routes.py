@@ -105,6 +105,8 @@ class Routes:
     def resolve(self, target: str, headers: Mapping[str, str]) -> str | None:
         """Return the upstream URL for a path and query, or None if no route leads there."""
         target = target.replace(_VERTEX_ENDING, "", 1)
+        # LiteLLM expects this path in GROQ_API_BASE, and LangChain adds it.
+        target = target.replace("/openai/v1/openai/v1/", "/openai/v1/", 1)
         name = re.split(r"[/?]", target[1:], maxsplit=1)[0]
         if name in self._bases and name != EVERY_ROUTE:
             base, target = self._on_route(name, target[len(name) + 1 :], headers)

@@ -8,7 +8,7 @@ FINAL = "Order A17 has shipped ✓"
 LOOKUP = ("call_1", "lookup_order", {"order": "A17"})
 
 _RESULT = re.compile(
-    rb'"(tool_call_id|function_call_output|tool_result|functionResponse|toolResult)"'
+    rb'"(tool_call_id|function_call_output|tool_result|function_?[Rr]esponse|toolResult)"'
 )
 _STREAMED = re.compile(rb'"stream": ?true')
 _PATHS = {

@@ -29,6 +29,8 @@ def destination(variable, path="/x", *, options=(), environment=None, headers=No
         ("OPENROUTER_API_BASE", "https://openrouter.ai/api/v1"),
         ("GROQ_API_BASE", "https://api.groq.com/openai/v1"),
         ("MISTRAL_API_BASE", "https://api.mistral.ai/v1"),
+        ("MISTRAL_BASE_URL", "https://api.mistral.ai/v1"),
+        ("MISTRAL_AZURE_API_BASE", "https://api.mistral.ai/v1"),
         ("DEEPSEEK_API_BASE", "https://api.deepseek.com"),
     ],
 )
@@ -45,6 +47,11 @@ def test_a_base_url_in_the_environment_is_honoured_exactly(variable, tail):
     url = f"https://gateway.test{tail}"
 
     assert destination(variable, environment={variable: url}) == f"{url.rstrip('/')}/x"
+
+
+@pytest.mark.parametrize("path", ["/x", "/openai/v1/x"])
+def test_groqs_clients_may_add_its_path_or_not(path):
+    assert destination("GROQ_API_BASE", path) == "https://api.groq.com/openai/v1/x"
 
 
 def test_two_variables_of_one_provider_may_name_two_hosts():
