@@ -2,7 +2,7 @@
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test lint schemas transcripts
+.PHONY: demo test lint schemas transcripts screenshot
 
 demo: $(UV)
 	$(RUN) --no-dev replaykit demo
@@ -22,6 +22,9 @@ schemas: $(UV)
 
 transcripts: $(UV)
 	$(RUN) python transcripts/record.py $(URL) $(MODEL)
+
+screenshot: $(UV)
+	$(RUN) python docs/images/screenshot.py
 
 .tools/bin/uv:
 	python3 -m venv .tools

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from replaykit import dialects
 from replaykit.analysis.diff.words import Piece, word_changes
 from replaykit.analysis.summary import CallSummary, RunSummary
-from replaykit.analysis.threads import Step, steps_of
+from replaykit.analysis.threads import Step
 from replaykit.analysis.tool_uses import ToolUse, tool_uses
 from replaykit.errors import LimitError
 from replaykit.transcript.prompt import ToolDefinition
@@ -54,8 +54,7 @@ class Reading(Struct, frozen=True):
     other_actors: int  # calls that were not the agent's, and are left out
 
 
-def reading_of(run: Run, summary: RunSummary) -> Reading:
-    steps = steps_of(run)
+def reading_of(run: Run, steps: Sequence[Step], summary: RunSummary) -> Reading:
     news = _News(tool_uses(run, steps))
     by_seq = {step.call.seq: step for step in steps}
     exchanges = [news.at(call, by_seq.get(call.call)) for call in summary.calls]

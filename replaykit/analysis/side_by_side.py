@@ -1,16 +1,14 @@
 """The steps of a diff as two columns of text, with the changed words marked in place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from replaykit.analysis.diff.changes import TOOL_KEYS
-from replaykit.analysis.diff.content import Content, Masking, Tool, contents_of
+from replaykit.analysis.diff.content import Content, Tool
 from replaykit.analysis.diff.report import Diff, DiffStep, Kind, PromptChange
 from replaykit.analysis.diff.sequences import align
 from replaykit.analysis.diff.words import ELLIPSIS, Piece, rough_change, word_changes
-from replaykit.analysis.threads import steps_of
-from replaykit.transcript.records import Run
 
 _CONTEXT = 300  # characters around a change
 _LONGEST = 2000  # characters of one changed stretch
@@ -35,10 +33,8 @@ class Row(Struct, frozen=True):
     changed: bool  # in itself, or as the first step to have some change of the prompt
 
 
-def side_by_side(diff: Diff, a: Run, b: Run, masking: Masking) -> list[Row]:
-    left, right = (
-        {call.seq: call for call in contents_of(run, steps_of(run), masking)} for run in (a, b)
-    )
+def side_by_side(diff: Diff, a: Sequence[Content], b: Sequence[Content]) -> list[Row]:
+    left, right = ({call.seq: call for call in calls} for calls in (a, b))
     first_seen: dict[int | None, list[Line]] = {}
     for change in diff.prompt_changes:
         line = Line(change.kind, *_apart(change.words), True, change)

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from replaykit.analysis.conversation import reading_of
-from replaykit.analysis.diff.content import Masking
+from replaykit.analysis.diff.content import Content, Masking, contents_of
 from replaykit.analysis.diff.report import Diff, FolderDiff
 from replaykit.analysis.side_by_side import side_by_side
 from replaykit.analysis.summary import RunSummary, add_up, summarize_run
+from replaykit.analysis.threads import Step, steps_of
 from replaykit.api.sources import Found, work_on_file
 from replaykit.bench.report import Report
 from replaykit.bench.results import Trial
@@ -34,8 +35,9 @@ class Compared(NamedTuple):
 
 
 def viewed(prices: Prices, run: Run) -> Viewed:
-    summary = summarize_run(run, prices)
-    return Viewed(summary, _view(run, summary))
+    steps = steps_of(run)
+    summary = summarize_run(run, prices, steps=steps)
+    return Viewed(summary, _view(run, steps, summary))
 
 
 def runs_html(runs: Sequence[Viewed]) -> str:
@@ -76,11 +78,16 @@ def _identity(trial: Trial, file: str | None) -> Hashable:
     return file, trial.task, trial.arm, trial.repeat, trial.iteration
 
 
-def _view(run: Run, summary: RunSummary) -> str:
-    return run_view(run, summary, reading_of(run, summary))
+def _view(run: Run, steps: Sequence[Step], summary: RunSummary) -> str:
+    return run_view(run, summary, reading_of(run, steps, summary))
 
 
 def _columns(compared: Compared) -> Columns:
-    diff, a, b, _ = compared
-    packed = pack(_view(a, diff.a).encode()), pack(_view(b, diff.b).encode())
-    return Columns(diff, side_by_side(*compared), packed)
+    diff, a, b, masking = compared
+
+    def side(run: Run, summary: RunSummary) -> tuple[list[Content], str]:
+        steps = steps_of(run)
+        return contents_of(run, steps, masking), pack(_view(run, steps, summary).encode())
+
+    (calls_a, view_a), (calls_b, view_b) = side(a, diff.a), side(b, diff.b)
+    return Columns(diff, side_by_side(diff, calls_a, calls_b), (view_a, view_b))

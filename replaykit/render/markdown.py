@@ -10,12 +10,13 @@ from replaykit.render.text import printable
 _MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|\$(?![\d.,]+(?:\s|$|[),;]))")
 _BARE_LINK = re.compile(r":(?=//)|(?<=www)\.", re.IGNORECASE)
 _BLOCK_START = re.compile(r"^(\s*\d*)([#+=>-]|(?<=\d)[.)](?=\s))")
+_LIST_GAP = re.compile(r"^(- .*\n)\n(?=- )", re.MULTILINE)  # it would space out every item
 _MENTION = re.compile(r"[@#](?=\w)")
 _TAGS = {"strong": "b", "bad": "b", "removed": "del", "added": "ins"}
 
 
 def to_markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(filter(None, map(_block, blocks))) + "\n"
+    return _LIST_GAP.sub(r"\1", "\n\n".join(filter(None, map(_block, blocks)))) + "\n"
 
 
 def _block(block: Block) -> str:
@@ -48,7 +49,8 @@ def _line(text: Inline) -> str:
 
 
 def _inline(text: Inline, *, in_table: bool = False) -> str:
-    return "".join(_span(span, in_table) for span in spans(text))
+    joined = "".join(_span(span, in_table) for span in spans(text))
+    return joined.replace("</del><ins>", "</del> <ins>")  # without colour they would run together
 
 
 def _span(span: str | Span, in_table: bool) -> str:

@@ -45,7 +45,7 @@ def test_the_report_names_the_changed_words_and_exit_code_fails_on_them(tmp_path
     assert "Order A17 is [-cancelled-]{+void+}." in result.stdout
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert "void" in (tmp_path / "diff.html").read_text("utf-8")
-    assert "<del>cancelled</del><ins>void</ins>" in (tmp_path / "diff.md").read_text("utf-8")
+    assert "<del>cancelled</del> <ins>void</ins>" in (tmp_path / "diff.md").read_text("utf-8")
 
 
 def test_the_last_run_is_taken_unless_another_is_chosen():

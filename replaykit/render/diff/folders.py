@@ -5,7 +5,14 @@ from pathlib import PurePath
 from replaykit.analysis.diff.report import Diff, FolderDiff
 from replaykit.render.comments import COMMENT_ROOM, size_of, within
 from replaykit.render.diff.figures import cost_figure, figures_table
-from replaykit.render.diff.phrases import call_pair, change_name, left_out, stand_in_notice, verdict
+from replaykit.render.diff.phrases import (
+    LEGEND,
+    call_pair,
+    change_name,
+    left_out,
+    stand_in_notice,
+    verdict,
+)
 from replaykit.render.diff.steps import step_blocks
 from replaykit.render.document import Block, Column, Details, Facts, Heading, Inline, Span, Table
 from replaykit.render.text import excerpt, plural
@@ -44,6 +51,7 @@ def folder_blocks(folders: FolderDiff) -> list[Block]:
         numbers = [Column(title, numeric=True, optional=True) for title in ("Calls", "Cost")]
         head.append(Table([Column("Transcript"), Column("First divergence"), *numbers], rows))
         head += left_out(len(differing) - len(rows), "transcript")
+        head.append(LEGEND)
     share = max(COMMENT_ROOM // max(len(differing), 1), 4000)
     bodies = (
         Details(f"{pair.name}: {verdict(pair.diff)}", within(share, step_blocks(pair.diff)))

@@ -7,6 +7,9 @@ from replaykit.analysis.diff.report import Change, Diff, Divergence
 from replaykit.render.document import Block, Paragraph, Span
 from replaykit.render.text import STAND_IN_NOTICE, excerpt, plural
 
+LEGEND = Paragraph(
+    ["Below, words are ", Span("only in A", "removed"), " or ", Span("only in B", "added"), "."]
+)
 _NAMES = {
     "model": "model",
     "system": "system prompt",

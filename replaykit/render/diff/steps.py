@@ -12,7 +12,7 @@ from replaykit.render.words import word_spans
 
 _MOST_ROWS = 40
 _MOST_CHANGES = 8  # of one step
-_LONG_PASSAGE = 60
+_LONG_PASSAGE = 40
 _SUMMARY = 60  # characters of a reply in the table of turns
 _OPS = {
     "same": Span("same", "dim"),

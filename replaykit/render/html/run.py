@@ -80,7 +80,7 @@ def _tiles(run: RunSummary) -> Iterator[Tile]:
         )
     yield cost
     said = [f"{usd(abs(saved))} {'saved' if saved > 0 else 'lost on writes'}"] if saved else []
-    said += [f"{run.prefix_hashes:,} prefixes"] * (run.prefix_hashes > 1)
+    said += [f"{run.prefix_hashes:,}\u00a0prefixes"] * (run.prefix_hashes > 1)
     yield _cache(run, ", ".join(said))
     yield from _tokens(run)
     counts = [plural(run.user_turns, "user turn"), plural(run.tool_calls, "tool call")]
@@ -99,6 +99,8 @@ def _total_tiles(analysis: Analysis) -> Iterator[Tile]:
 
 
 def _cost(figures: RunSummary | Total, unpriced: Sequence[str]) -> Tile:
+    if figures.cost_usd is None and unpriced:
+        return Tile("Cost", "unknown", "no price; give one with --prices")
     said = cost_text(figures.cost_usd, figures.usage, figures.unpriced_calls, unpriced)
     value, *gaps = (span.text if isinstance(span, Span) else span for span in spans(said))
     note = "".join(gaps).strip(": ")
