@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from replaykit.dialects.fields import Json, joined, label, obj, string, without
+from replaykit.dialects.fields import Json, joined, keyword, label, obj, string, without
 from replaykit.errors import LimitError
 from replaykit.transcript.prompt import Prompt, Reply, ToolDefinition
 from replaykit.transcript.records import Message, Role, ToolCall, ToolResult
@@ -95,7 +95,7 @@ class Parts:
         self.attachments += output.attachments
 
     def message(self, role: Any) -> Message:
-        neutral = "tool" if self.tool_results else _ROLES.get(string(role).lower(), "user")
+        neutral = "tool" if self.tool_results else _ROLES.get(keyword(role), "user")
         return Message(
             neutral,
             # A model's blocks split sentences, around citations; a person's are paragraphs.

@@ -1,11 +1,13 @@
 """Lenient reading of JSON from the wire: a value of the wrong type counts as absent."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 Json = dict[str, Any]
 
 _MAX_COUNT = 2**48  # so that any sum of counts still fits a transcript's 2**53
+_DECIMAL = re.compile(r"[0-9]{1,15}(\.[0-9]{1,30})?([eE]-[0-9]{1,2})?")
 
 
 def obj(value: Any) -> Json:
@@ -24,6 +26,11 @@ def string(value: Any) -> str:
     return value if type(value) is str else ""
 
 
+def keyword(value: Any) -> str:
+    """Return a role, a type or the like in its plain spelling."""
+    return string(value).strip().lower()
+
+
 def label(*values: Any) -> str | None:
     """Return the first value that is text and not empty."""
     return next((value for value in values if value and type(value) is str), None)
@@ -32,12 +39,14 @@ def label(*values: Any) -> str | None:
 def count(*values: Any) -> int | None:
     """Return the first value that can be a number of tokens."""
     for value in values:
-        if type(value) in (int, float) and 0 <= value <= _MAX_COUNT and value == int(value):
-            return int(value)
+        if value is not None and (number := amount(value)) is not None and number.is_integer():
+            return int(number)
     return None
 
 
 def amount(value: Any) -> float | None:
+    if type(value) is str and _DECIMAL.fullmatch(value):  # as protobuf and some loggers write it
+        value = float(value)
     return float(value) if type(value) in (int, float) and 0 <= value <= _MAX_COUNT else None
 
 

@@ -6,7 +6,17 @@ from typing import Any
 
 from replaykit.dialects import openai_shared as shared
 from replaykit.dialects.base import Dialect, Parts, error_text, tool_call
-from replaykit.dialects.fields import Json, array, count, joined, label, obj, objects, without
+from replaykit.dialects.fields import (
+    Json,
+    array,
+    count,
+    joined,
+    label,
+    obj,
+    objects,
+    string,
+    without,
+)
 from replaykit.dialects.payloads import payloads
 from replaykit.transcript.prompt import Prompt, Reply
 from replaykit.transcript.records import Message, ToolCall
@@ -73,22 +83,26 @@ class _Assembly:
         index, call_id = count(call.get("index")), label(call.get("id"))
         name = label(function.get("name"))
         draft = self._open.get(index)
-        # Some hosts give every call the same index, or none: a new id with a name starts a call.
-        if draft is None or (name and draft.name and _starts_anew(draft, call_id, index)):
+        piece = function.get("arguments", function.get("input"))
+        if draft is None or (name and draft.name and _starts_anew(draft, call_id, index, piece)):
             draft = self._open[index] = _Draft()
             self._drafts.append(draft)
         draft.id = draft.id or call_id
         if name and name != draft.name:  # some hosts repeat the name in every delta
             draft.name += name
-        draft.arguments.append(function.get("arguments", function.get("input")))
+        draft.arguments.append(piece)
 
     def finish(self) -> Parts:
         self._parts.tool_calls = [draft.finish() for draft in self._drafts if draft.name]
         return self._parts
 
 
-def _starts_anew(draft: _Draft, call_id: str | None, index: int | None) -> bool:
-    return call_id != draft.id if call_id else index is None and draft.id is None
+def _starts_anew(draft: _Draft, call_id: str | None, index: int | None, piece: Any) -> bool:
+    """Some hosts give every call the same index, or none, and some of them no id either."""
+    if call_id or draft.id:
+        return call_id not in (None, draft.id)
+    opens = string(piece).startswith("{") and any(draft.arguments)
+    return index is None or (opens and draft.finish().arguments is not None)
 
 
 def _message(item: Any) -> Message:

@@ -11,6 +11,7 @@ from replaykit.dialects.fields import (
     array,
     count,
     joined,
+    keyword,
     label,
     obj,
     objects,
@@ -74,7 +75,7 @@ def _prompt(body: Json, path: str) -> Prompt:
 
 
 def _add_item(parts: Parts, item: Json) -> None:
-    kind = string(item.get("type")) or "message"
+    kind = keyword(item.get("type")) or "message"
     call_id = label(item.get("call_id"), item.get("id"))
     if kind == "message":
         shared.add_content(parts, item.get("content"))

@@ -8,7 +8,7 @@ from typing import Any
 
 from replaykit.dialects import openai_shared
 from replaykit.dialects.base import Parts, tool_call
-from replaykit.dialects.fields import Json, amount, count, label, obj, objects, string
+from replaykit.dialects.fields import Json, amount, count, keyword, label, obj, objects, string
 from replaykit.formats.builder import RunBuilder, moment
 from replaykit.formats.log import Log, records_beside
 from replaykit.transcript.records import Call, Message, Run, ToolResult, Usage
@@ -159,7 +159,7 @@ class _Reader:
 
 
 def _source(step: Json) -> str:
-    return string(step.get("source")).strip().lower()
+    return keyword(step.get("source"))
 
 
 def _failed(extra: Json) -> bool | None:

@@ -87,7 +87,7 @@ class RunBuilder:
         """`ending` holds fields of `RunEnd`. Labels that are unknown are left out."""
         first, last = (self._moments[0], self._moments[-1]) if self._moments else (None, None)
         named = {
-            self._text(name): self._text(str(value))
+            self._text(name): self._text(_label_text(value))
             for name, value in labels.items()
             if type(value) in (str, int, float) and value != ""
         }
@@ -143,6 +143,11 @@ class RunBuilder:
             )
         )
         return cleaned
+
+
+def _label_text(value: str | float) -> str:
+    """A task is the same whether its number was saved as 4 or as 4.0."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _between(start: datetime | None, end: datetime | None) -> int | None:

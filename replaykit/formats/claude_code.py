@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from replaykit.dialects import anthropic
-from replaykit.dialects.fields import Json, array, label, obj
+from replaykit.dialects.fields import Json, array, keyword, label, obj
 from replaykit.formats.builder import RunBuilder, moment
 from replaykit.formats.log import Log, records_beside
 from replaykit.formats.messages import add_to_reply
@@ -21,7 +21,7 @@ _NOT_TYPED = re.compile(
 
 
 def recognises(record: Json) -> bool:
-    kind = record.get("type")
+    kind = keyword(record.get("type"))
     if kind in ("user", "assistant"):
         return isinstance(record.get("message"), dict)
     return (
@@ -74,12 +74,13 @@ class _Session:
         conversation = self._conversations[uuid] = self._conversation_of(line)
         if line.get("forkedFrom") or {uuid, message_id} & self._counted_elsewhere:
             return
-        if line.get("type") not in ("user", "assistant") or not obj(line.get("message")):
+        kind = keyword(line.get("type"))
+        if kind not in ("user", "assistant") or not obj(line.get("message")):
             return
         if not self.run:
             self.id = label(line.get("sessionId"), line.get("session_id"))
             self.agent = label(line.get("agentId"))
-        if line["type"] == "user":
+        if kind == "user":
             self._add_user(line, conversation)
         else:
             self._add_assistant(line, message_id, conversation)

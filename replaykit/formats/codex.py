@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from replaykit.dialects import openai_responses
-from replaykit.dialects.fields import Json, count, label, obj, string
+from replaykit.dialects.fields import Json, count, keyword, label, obj, string
 from replaykit.formats.builder import RunBuilder, moment
 from replaykit.formats.codex_forks import Fork, running_total
 from replaykit.formats.log import Log
@@ -87,7 +87,10 @@ class _Rollout:
         if copied and message.role in ("assistant", "tool"):
             self._items.clear()
             return
-        if message.role == "assistant" and payload.get("type") not in ("message", "reasoning"):
+        if message.role == "assistant" and keyword(payload.get("type")) not in (
+            "message",
+            "reasoning",
+        ):
             if not message.tool_calls:
                 return  # run by the provider, or Codex's own bookkeeping
         elif message.role == "user" and _CONTEXT.match(message.text):

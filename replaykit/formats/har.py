@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
-from replaykit.dialects.fields import Json, amount, label, obj, objects, string
+from replaykit.dialects.fields import Json, amount, keyword, label, obj, objects, string
 from replaykit.formats.builder import EPOCH, moment
 from replaykit.formats.log import Log
 from replaykit.formats.wire import Exchange, header_table, run_of, status_code
@@ -45,7 +45,7 @@ def _exchange(entry: Json) -> Exchange:
     waited = sum(_milliseconds(timings.get(name)) or 0 for name in _BEFORE_FIRST_BYTE)
     timed = started is not None and took is not None and started.year < 9999
     return Exchange(
-        string(request.get("method")).upper() or "POST",
+        keyword(request.get("method")).upper() or "POST",
         string(request.get("url")),
         _headers(request, posted),
         _body(posted),

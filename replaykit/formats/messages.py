@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from replaykit.dialects import Dialect, anthropic, openai_chat, openai_responses, openai_shared
-from replaykit.dialects.fields import Json, array, label, obj, objects, string
+from replaykit.dialects.fields import Json, array, keyword, label, obj, objects, string
 from replaykit.formats.builder import RunBuilder, moment
 from replaykit.formats.log import Log
 from replaykit.transcript.records import Call, Message, Run, Usage
@@ -19,7 +19,7 @@ def recognises(record: Json) -> bool:
 
 
 def _is_message(record: Json) -> bool:
-    return record.get("role") in _ROLES and ("content" in record or "tool_calls" in record)
+    return keyword(record.get("role")) in _ROLES and ("content" in record or "tool_calls" in record)
 
 
 def read(log: Log) -> Iterator[Run]:
@@ -27,7 +27,7 @@ def read(log: Log) -> Iterator[Run]:
         run = RunBuilder()
         if system := record.get("system"):
             run.message(anthropic.DIALECT.message({"role": "system", "content": system}))
-        add_messages(run, objects(record["messages"]), label(record.get("model")))
+        add_messages(run, objects(record["messages"]), log, label(record.get("model")))
         yield run.finish()
 
 
@@ -50,8 +50,11 @@ def _conversations(log: Log) -> Iterator[Json]:
         yield {"messages": loose}
 
 
-def add_messages(run: RunBuilder, items: list[Json], model: str | None = None) -> None:
+def add_messages(run: RunBuilder, items: list[Json], log: Log, model: str | None = None) -> None:
     """Add a conversation in which each reply of the assistant is one model call."""
+    items = [item | {"role": keyword(item["role"])} if "role" in item else item for item in items]
+    for role in sorted({item.get("role", "user") for item in items} - {*_ROLES, "model"}):
+        log.warn(f"messages of the unknown role {role[:40]!r} are read as the user's")
     dialect = _dialect_of(items)
     seen: set[bytes] = set()
     replying: Call | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from replaykit.dialects import openai_shared
 from replaykit.dialects.base import tool_call
-from replaykit.dialects.fields import Json, amount, count, label, obj, objects, string
+from replaykit.dialects.fields import Json, amount, count, keyword, label, obj, objects, string
 from replaykit.formats.builder import RunBuilder, moment
 from replaykit.formats.log import Log, records_beside
 from replaykit.transcript.files import open_input
@@ -35,12 +35,13 @@ def read(log: Log) -> Iterator[Run]:
 def _runs(log: Log) -> Iterator[Run]:
     run, meta, error = RunBuilder(_DIALECT), Json(), None
     for record in log:
-        if record.get("role") == "_meta":
+        record["role"] = keyword(record.get("role"))
+        if record["role"] == "_meta":
             if run or meta:
                 yield run.finish(_labels(meta), error=error)
             meta, error = obj(record.get("meta")), None
             run = RunBuilder(_DIALECT, moment(meta.get("startedAt")))
-        elif record.get("role") in ("user", "assistant_final", "tool", "error"):
+        elif record["role"] in ("user", "assistant_final", "tool", "error"):
             _add(run, record, label(record.get("model"), meta.get("model")))
             error = label(record.get("error")) if record["role"] == "error" else None
     yield run.finish(_labels(meta), error=error)

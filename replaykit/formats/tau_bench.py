@@ -21,7 +21,7 @@ def read(log: Log) -> Iterator[Run]:
             log.warn(f"result {position} skipped: it has no `task_id` or no `traj`")
             continue
         run = RunBuilder()
-        add_messages(run, objects(record["traj"]))
+        add_messages(run, objects(record["traj"]), log)
         trial, reward = count(record.get("trial")), amount(record.get("reward"))
         yield run.finish(
             {"task": record["task_id"], "repeat": trial},

@@ -6,7 +6,7 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from replaykit.dialects.fields import Json, label, obj, objects, string
+from replaykit.dialects.fields import Json, keyword, label, obj, objects, string
 from replaykit.errors import ReplaykitError
 from replaykit.formats.builder import moment
 from replaykit.formats.log import Log
@@ -42,7 +42,7 @@ def _exchange(interaction: Json) -> Exchange:
     headers = _headers(response)
     status = (response.get(name) for name in ("status_code", "code", "status"))
     return Exchange(
-        string(request.get("method")).upper() or "POST",
+        keyword(request.get("method")).upper() or "POST",
         label(request.get("uri"), request.get("url")) or "",
         _headers(request),
         _body(request),

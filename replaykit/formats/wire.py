@@ -1,6 +1,5 @@
 """Turns captured HTTP traffic into a run that replays, as if the proxy had recorded it."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 
 from replaykit import dialects
 from replaykit.dialects.answers import with_response
+from replaykit.dialects.fields import count
 from replaykit.dialects.hosts import model_in_path, provider_of
 from replaykit.errors import ReplaykitError
 from replaykit.formats.builder import RunBuilder
@@ -41,8 +41,7 @@ def header_table(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 def status_code(*values: Any) -> int | None:
     """Return the first value that is one. Recorders write 0 where no answer came."""
-    codes = (str(value) for value in values if isinstance(value, int | str))
-    return next((int(code) for code in codes if re.fullmatch(r"[1-9][0-9]{2}", code)), None)
+    return next((code for code in map(count, values) if code and 100 <= code <= 999), None)
 
 
 def run_of(exchanges: Sequence[Exchange], log: Log, labels: Mapping[str, Any] = {}) -> Run:

@@ -113,6 +113,15 @@ def test_calls_that_share_an_index_or_have_none_are_told_apart_by_id(index):
     )
 
 
+def test_calls_with_one_index_and_no_id_are_told_apart_by_their_arguments():
+    pieces = [("find", ""), ("find", '{"q":'), ("find", "{}}"), ("list", "{}"), ("list", "")]
+    calls = [{"index": 0, "id": "", "function": {"name": n, "arguments": a}} for n, a in pieces]
+
+    found = summary(CHAT, tool_deltas(*calls)).tool_calls
+
+    assert found == (ToolCall(None, "find", {"q": {}}), ToolCall(None, "list", {}))
+
+
 def test_only_the_first_choice_is_the_reply_and_a_blank_call_is_none():
     first = {"index": 0, "message": {"refusal": "No.", "function_call": {"name": ""}}}
     call = summary(CHAT, {"choices": [first, {"index": 1, "message": {"content": "Yes."}}]})

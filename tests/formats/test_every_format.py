@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from contextlib import suppress
 
 import pytest
@@ -58,6 +59,38 @@ def test_input_tokens_include_the_cache_once(tmp_path, name):
     usages = [call.usage for call in run.calls]
     counts = [(u.input_tokens, u.cache_read_tokens, u.output_tokens) for u in usages]
     assert counts == [(100, 64, 10)] * 2
+
+
+RESPELLINGS = {
+    "numbers as text": (r'(?<=\w": )(\d+(\.\d+)?)(?=[,}])', r'"\1"'),
+    "whole numbers with a point": (r'(?<=\w": )(\d+)(?=[,}])', r"\1.0"),
+    "capitals and spaces": (
+        r'(?<=": ")(user|assistant|message|POST)(?=")',
+        lambda word: f" {word[0].title()} ",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"otel"}))
+@pytest.mark.parametrize("change", RESPELLINGS)
+def test_another_spelling_of_a_value_reads_the_same(tmp_path, name, change):
+    path = write(tmp_path / "log", SAMPLES[name]())
+    before = read(path)
+
+    path.write_text(re.sub(*RESPELLINGS[change], path.read_text("utf-8")), "utf-8")
+
+    assert read(path) == before
+
+
+def test_an_unknown_role_is_reported(tmp_path):
+    messages = [{"role": "user", "content": "Hi"}, {"role": "bot", "content": "Hello"}]
+    problems = []
+
+    list(read_runs(write(tmp_path / "log", [messages]), problems.append))
+
+    assert [problem.message for problem in problems] == [
+        "messages of the unknown role 'bot' are read as the user's"
+    ]
 
 
 @every_format
