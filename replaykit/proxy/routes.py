@@ -141,7 +141,8 @@ class Routes:
 
     def relative(self, url: str) -> str:
         """Return the part of a URL that stays the same whichever host serves the API."""
-        rest = _SCHEME_AND_USER.sub("", url)
+        # Anthropic's older SDKs mark their beta calls so, and newer ones do not.
+        rest = _SCHEME_AND_USER.sub("", url).removesuffix("?beta=true")
         prefix = next((p for p in self._prefixes if rest.startswith(p + "/")), None)
         path = rest[len(prefix) :] if prefix else "/" + rest.partition("/")[2]
         return path[3:] if path.startswith("/v1/") else path

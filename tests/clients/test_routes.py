@@ -54,6 +54,10 @@ def test_groqs_clients_may_add_its_path_or_not(path):
     assert destination("GROQ_API_BASE", path) == "https://api.groq.com/openai/v1/x"
 
 
+def test_a_recording_by_an_older_anthropic_sdk_has_the_same_target():
+    assert Routes({}).relative("https://api.anthropic.com/v1/messages?beta=true") == "/messages"
+
+
 def test_two_variables_of_one_provider_may_name_two_hosts():
     environment = {"OPENAI_BASE_URL": "https://a.test/v1", "OPENAI_API_BASE": "https://b.test/v1"}
 
