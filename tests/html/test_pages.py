@@ -93,9 +93,10 @@ def test_raw_shows_each_request_as_it_was_sent_and_a_stream_whole(opened):
 
     for number, (request, _) in enumerate(exchanges, 1):
         expect(page.locator(f"#call-{number}")).to_be_focused()
-        press(page, "r j")
+        press(page, "r")
         shown = page.locator(f"#call-{number} pre.request").text_content()
         assert shown == json.dumps(request, indent=2, ensure_ascii=False)
+        press(page, "j")
     assert page.locator("#call-3 pre.response").text_content() == "".join(stream)
 
 
@@ -187,6 +188,20 @@ def test_an_experiment_shows_arms_curves_and_rubric_and_leads_to_each_run(opened
     assert fits_a_phone(page)
     page.locator("table.links a").last.click()
     expect(page.locator("#call-3")).to_contain_text("memory did track, pass 2.")
+
+
+def test_groups_that_ran_different_arms_are_plotted_apart(opened):
+    runs = experiment()
+    for run in runs:
+        labels = run.start.labels
+        labels["group"] = "B" if labels["task"] == "track" else "A"
+        labels["arm"] += labels["group"] * (labels["arm"] == "memory")
+    page = opened("bench", "report", save("runs.jsonl", *runs), "--html")
+
+    expect(page.locator(".group h2")).to_have_text(["Group A", "Group B"])
+    second = page.locator(".intervals", has_text="Pass rate").nth(1)
+    expect(second).to_contain_text("memoryB")
+    expect(second).not_to_contain_text("memoryA")
 
 
 @pytest.mark.parametrize("path", ["out", "out/results.json"])

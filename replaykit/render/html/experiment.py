@@ -3,7 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from replaykit.bench.report import ArmReport, CriterionRow, Figure, Report, Tally
+from replaykit.bench.report import (
+    ArmReport,
+    Comparison,
+    CriterionRow,
+    Figure,
+    GroupReport,
+    Report,
+    Tally,
+    TaskRow,
+)
 from replaykit.bench.results import Trial
 from replaykit.render.experiment import experiment_blocks
 from replaykit.render.experiment_figures import figure_text, value_text
@@ -33,32 +42,51 @@ class Curve(NamedTuple):
     arms: list[dict[int, Figure]]
 
 
+class Contest(NamedTuple):
+    """Arms that ran the same tasks: the whole experiment, or one group of it."""
+
+    name: str
+    description: str
+    arms: list[ArmReport]
+    comparisons: list[Comparison]
+    plots: dict[str, Intervals]
+    scatter: Scatter | None
+    curves: list[Curve]
+    matrices: list[tuple[str, list[CriterionRow]]]
+
+
 def experiment_page(
     report: Report, trials: Sequence[Trial], packed_views: Sequence[str | None]
 ) -> str:
     """`packed_views` has the view of each trial's run, or None where its transcript is gone."""
     names = [view and f"run-{number}" for number, view in enumerate(packed_views, 1)]
     title = f"Experiment: {report.suite}" if report.suite else "Experiment"
-    plots = {key: plot for key in _PLOTTED if (plot := _intervals(report.arms, key))}
-    price = plots.get("cost_usd") or plots.get("tokens")
+    parts: Sequence[Report | GroupReport] = report.groups if report.groups_stand_apart else [report]
     home = fill(
         "experiment",
         title=title,
         report=report,
-        plots=plots,
-        scatter=Scatter(price, plots["pass_rate"]) if price and "pass_rate" in plots else None,
-        curves=list(_curves(report.arms)),
-        matrices=[
-            (name, [arm.arm for arm in report.arms if any(arm.arm in r.arms for r in rows)], rows)
-            for name, rows in _matrices(report)
-            if rows
-        ],
+        contests=[_contest(part, report.tasks) for part in parts],
         table=trial_table(trials, names),
         blocks=list(experiment_blocks(report))[1:],
         value_text=value_text,
         figure_text=figure_text,
     )
     return page(title, home, {n: v for n, v in zip(names, packed_views, strict=True) if n and v})
+
+
+def _contest(part: Report | GroupReport, tasks: Sequence[TaskRow]) -> Contest:
+    plots = {key: plot for key in _PLOTTED if (plot := _intervals(part.arms, key))}
+    price = plots.get("cost_usd") or plots.get("tokens")
+    return Contest(
+        *((part.group, part.description) if isinstance(part, GroupReport) else ("", "")),
+        part.arms,
+        part.comparisons,
+        plots,
+        Scatter(price, plots["pass_rate"]) if price and "pass_rate" in plots else None,
+        list(_curves(part.arms)),
+        [matrix for matrix in _matrices(part, tasks) if matrix[1]],
+    )
 
 
 def _known(figure: Figure | None) -> Figure | None:
@@ -89,12 +117,16 @@ def _curves(arms: Sequence[ArmReport]) -> Iterator[Curve]:
             yield Curve(known[0].label, _axis(known, 4), iterations, lines)
 
 
-def _matrices(report: Report) -> Iterator[tuple[str, list[CriterionRow]]]:
+def _matrices(
+    part: Report | GroupReport, tasks: Sequence[TaskRow]
+) -> Iterator[tuple[str, list[CriterionRow]]]:
     passes: dict[str, dict[str, Tally]] = {}
-    for row in report.tasks:
-        if judged := row.passed + row.failed:
+    for row in tasks:
+        if (judged := row.passed + row.failed) and (
+            isinstance(part, Report) or row.group == part.group
+        ):
             passes.setdefault(row.task, {})[row.arm] = Tally(row.passed, judged)
     yield "Runs that passed", [CriterionRow(task, arms) for task, arms in passes.items()]
-    yield "Runs that met each criterion", report.criteria
-    for group in report.groups:
+    yield "Runs that met each criterion", part.criteria
+    for group in part.groups if isinstance(part, Report) else ():
         yield f"Criteria of {group.group}", group.criteria
