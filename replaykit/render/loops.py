@@ -84,8 +84,8 @@ def comparison_blocks(comparison: DetectorComparison) -> list[Block]:
         [
             total.detector,
             *map(count, (total.warned, total.stopped, total.stopped_but_passed)),
-            count(total.tokens_after_stop),
-            usd(total.usd_after_stop),
+            count(total.tokens_after_stop, estimated=comparison.estimated),
+            "~" * bool(comparison.estimated and total.usd_after_stop) + usd(total.usd_after_stop),
         ]
         for total in (a, b)
     ]

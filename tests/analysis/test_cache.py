@@ -11,6 +11,7 @@ from replaykit.analysis.summary import add_up
 from replaykit.render.markdown import to_markdown
 from replaykit.render.summary import analysis_blocks, analysis_csv
 from replaykit.transcript.records import Usage
+from tests.analysis.cache_provider import Ask, Provider
 from tests.analysis.chats import POLICY, chat, clocked_chat, stable_chat, summary
 from tests.support import ROOT, make_run
 
@@ -86,6 +87,33 @@ def test_without_cache_figures_nothing_is_claimed():
         call.usage = Usage(call.usage.input_tokens)
 
     assert (summary(run).cache_misses, summary(run).cache.avoidable_tokens) == ([], None)
+
+
+def said(n):
+    return [("user", f"question {n} " * 300), ("assistant", f"This is the long answer {n}. " * 9)]
+
+
+def culprits_of(provider):
+    return [(m.call, m.cause, m.culprit) for m in summary(provider.run).cache_misses]
+
+
+def test_a_sliding_window_is_trimming():
+    provider = Provider("openai_chat")
+    turns = [turn for n in range(4) for turn in said(n)]
+    for start, end in [(0, 1), (0, 3), (0, 5), (2, 7)]:
+        provider.send(Ask(POLICY, turns[start:end]), turns[end])
+
+    assert culprits_of(provider) == [(4, "history_changed", "trimming")]
+
+
+def test_one_growing_string_misses_only_where_whole_blocks_are_matched():
+    (_, question), reply = said(0)
+    providers = [Provider("openai_chat"), Provider("anthropic")]
+    for provider in providers:
+        for text in (question, f"{question}\n{reply[1]}\nAnd then?"):
+            provider.send(Ask(POLICY, [("user", text)]), reply)
+
+    assert list(map(culprits_of, providers)) == [[], [(2, "history_changed", "growing_string")]]
 
 
 def billing_header_run(model, url, read):

@@ -36,6 +36,7 @@ class DetectorComparison(Struct, frozen=True, kw_only=True):
     schema_version: int = 1
     runs: int
     stand_in: bool
+    estimated: bool  # some of the token counts are
     a: DetectorTotal
     b: DetectorTotal
     changes: list[VerdictChange]
@@ -53,6 +54,7 @@ def compare_detectors(
     return DetectorComparison(
         runs=len(runs_a),
         stand_in=any(run.stand_in for run in runs_a),
+        estimated=any(run.usage.estimated for run in runs_a),
         a=_total(name_a, runs_a),
         b=_total(name_b, runs_b),
         changes=changes,

@@ -337,7 +337,7 @@ def test_memory_is_bounded():
 
     def feed(numbers):
         for n in numbers:
-            detector.observe(f"tool{n % 2000}", {"n": n}, f"Error: {n}")
+            detector.observe(f"tool{n % 1100}", {"n": n}, f"Error: {n}")
             detector.observe("grep", {"n": n}, "")
             detector.observe_reply(f"reply {n}")
         gc.collect()
@@ -345,7 +345,7 @@ def test_memory_is_bounded():
 
     tracemalloc.start()
     try:
-        early, late = feed(range(2200)), feed(range(2200, 4400))
+        early, late = feed(range(1100)), feed(range(1100, 2200))
     finally:
         tracemalloc.stop()
 

@@ -230,8 +230,10 @@ def test_on_tau_bench_only_the_true_loop_is_flagged(shared_data):
     }
 
     assert flagged == {(8, 1): [("same_failure", ["book_reservation"], "stop")]}
-    assert sum(run.activity.failures for run in runs) == 21
-    legitimate = {(2, 1): 12, (16, 3): 9, (10, 3): 7, (28, 0): 7, (28, 1): 7, (30, 0): 7}
+    counts = ("model_calls", "tool_calls", "user_turns", "tool_errors")
+    assert [sum(getattr(run, name) for run in runs) for name in counts] == [1163, 577, 686, 21]
+    legitimate = {(2, 1): 12, (16, 3): 9, (10, 3): 7, (28, 0): 7, (28, 1): 7}
+    legitimate |= {(30, trial): 7 for trial in range(4)}
     for trial, length in legitimate.items():
         streak = by_trial[trial].longest_streak
         assert (streak.length, streak.distinct_arguments) == (length, length)
