@@ -1,8 +1,9 @@
 """Times `replaykit diff` from start to exit on generated runs.
 
-Usage: python benchmarks/diff_speed.py [CALLS...]
+Usage: python benchmarks/diff_speed.py [--length N] [CALLS...]
 """
 
+import argparse
 import json
 import os
 import random
@@ -18,7 +19,6 @@ from replaykit.transcript.records import Call, Request, Response, Run, RunEnd, R
 from replaykit.transcript.writer import write_runs
 
 URL = "https://api.openai.com/v1/chat/completions"
-LENGTH = 1000  # calls in one conversation
 WORDS = [f"word{chr(97 + i % 26)}{chr(97 + i // 26)}" for i in range(500)]
 SYSTEM = " ".join(random.Random(0).choices(WORDS, k=400))
 TOOLS = [
@@ -76,15 +76,19 @@ def cases(size: int) -> dict[str, tuple[list[object], list[object], bool]]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("calls", type=int, nargs="*", default=[1000, 10000])
+    parser.add_argument("--length", type=int, default=1000, help="calls in one conversation")
+    options = parser.parse_args()
     print("case | calls | seconds | of processor time")
     with tempfile.TemporaryDirectory() as folder:
         a, b = Path(folder, "a.jsonl"), Path(folder, "b.jsonl")
-        for size in map(int, sys.argv[1:] or ["1000", "10000"]):
+        for size in options.calls:
             written = None
             for name, (seeds_a, seeds_b, clock) in cases(size).items():
                 if seeds_a is not written:
-                    write_runs(a, [generate(written := seeds_a, LENGTH)], overwrite=True)
-                write_runs(b, [generate(seeds_b, LENGTH, clock)], overwrite=True)
+                    write_runs(a, [generate(written := seeds_a, options.length)], overwrite=True)
+                write_runs(b, [generate(seeds_b, options.length, clock)], overwrite=True)
                 print(name, size, *(f"{seconds:.2f}" for seconds in timed("diff", a, b)), sep=" | ")
 
 

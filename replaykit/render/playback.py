@@ -64,7 +64,7 @@ def playback_blocks(run: Run, steps: Sequence[Step], summary: RunSummary) -> lis
 def _finding_rows(summary: RunSummary) -> dict[int, list[tuple[str, Inline]]]:
     rows: dict[int, list[tuple[str, Inline]]] = {}
     for miss in summary.cache_misses:
-        said = miss.cause.replace("_", " ") + (f" at {miss.where}" if miss.where else "")
+        said = miss.cause.replace("_", " ") + (f" ({miss.where})" if miss.where else "")
         rows.setdefault(miss.call, []).append(("cache", Span(f"miss: {said}", "warning")))
     for loop in summary.loops:
         rows.setdefault(loop.calls[-1], []).append(("loop", Span(loop.message, "warning")))

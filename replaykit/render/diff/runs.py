@@ -51,7 +51,7 @@ def _divergence(found: Divergence) -> Inline:
     turn = f"turn {found.turn}, " if found.turn else ""
     text = f"{turn}{call_pair(found.call_a, found.call_b)}: {change_name(found)}"
     in_request = found.kind in ("system", "tools", "history", "input")
-    if in_request and found.where != "new_messages":
+    if in_request and found.where not in ("new_messages", found.kind):
         return [text, " at ", Span(excerpt(found.where, 120), "code")]
     return text
 
