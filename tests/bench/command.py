@@ -13,3 +13,8 @@ def bench(*arguments, status=0):
     result = CliRunner().invoke(build_app("bench"), words, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return json.loads(result.stdout)
+
+
+def findings(report):
+    """A report, less the circumstances of the run."""
+    return {key: value for key, value in report.items() if key not in ("settings", "environment")}

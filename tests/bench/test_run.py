@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 from replaykit.errors import ReplaykitError
-from tests.bench.command import bench
+from tests.bench.command import bench, findings
 from tests.support import REPLAYKIT, ROOT, chat_response
 
 TWO_BY_TWO = """
@@ -32,10 +32,6 @@ CALL_USD = 100 * 0.15e-6 + 10 * 0.6e-6  # on gpt-4o-mini
 
 def said(received):
     return json.loads(received.body)["messages"][-1]["content"]
-
-
-def findings(report):
-    return {key: value for key, value in report.items() if key not in ("settings", "environment")}
 
 
 @pytest.fixture

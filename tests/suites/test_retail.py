@@ -1,9 +1,11 @@
 import json
 import sys
 
+from pytest import approx
+
 from replaykit.formats import read_runs
-from tests.bench.command import bench
-from tests.support import chat_response
+from tests.bench.command import bench, findings
+from tests.support import ROOT, chat_response
 
 
 def test_each_check_passes_on_the_right_tools_and_fails_on_wrong_ones():
@@ -63,3 +65,20 @@ print(run("shop.py", "cancel_order", '{"order_id": "%s"}' % order))
         ("cancel", 1),
         ("wrong_identity", 0),
     ]
+
+
+def test_the_recorded_experiment_replays_to_the_same_report(monkeypatch):
+    recorded = ROOT / "transcripts" / "retail"
+    for limit, value in {"TURNS": "2", "CALLS": "2", "TOKENS": "56"}.items():
+        monkeypatch.setenv(f"RETAIL_MAX_{limit}", value)
+
+    then = bench("report", recorded / "results.json")
+    now = bench("run", "retail", "--replay", recorded, "--jobs", 2, status=1)  # one recorded error
+
+    assert findings(now) == findings(then)
+    assert [(arm["passed"], arm["failed"], arm["errors"]) for arm in now["arms"]] == [
+        (1, 6, 1),
+        (1, 7, 0),
+    ]
+    assert [arm["cache_hit"] for arm in now["arms"]] == approx([0.014, 0.883], abs=5e-4)
+    assert not now["stand_in"]
