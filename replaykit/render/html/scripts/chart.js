@@ -8,7 +8,8 @@ function pickBar(chart, slot) {
   chart.ariaValueText = slot.dataset.reading;
 }
 
-on("pointerover", ".slot", (slot) => pickBar(slot.closest(".chart"), slot));
+// Not "pointerover": scrolling under a resting pointer would undo what the keys picked.
+on("pointermove", ".slot", (slot) => pickBar(slot.closest(".chart"), slot));
 on("click", ".slot", (slot) => goTo(`call-${slot.dataset.call}`));
 on("focusin", ".chart", (chart) => pickBar(chart, chart.querySelector(".picked") ?? chart.querySelector(".slot")));
 on("keydown", ".chart", (chart, event) => {

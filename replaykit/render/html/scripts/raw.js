@@ -7,6 +7,11 @@ function transcriptOf(view) {
   return transcripts.get(view);
 }
 
+// The browser lays out only the stretches in sight, so a request of megabytes shows at once.
+function stretches(text) {
+  return text.match(/(?:[^\n]*\n|[^\n]+$){1,200}/g).map((lines) => element("span", {}, lines));
+}
+
 function rawMessage(title, firstLine, message, body) {
   const headers = [...(message.get("headers") ?? [])].map(([name, value]) => `${name}: ${value}`);
   return element(
@@ -14,7 +19,7 @@ function rawMessage(title, firstLine, message, body) {
     {},
     element("h4", {}, title),
     element("pre", { className: "head" }, [firstLine, ...headers].join("\n")),
-    element("pre", { className: title.toLowerCase(), tabIndex: 0 }, body || "(no body)"),
+    element("pre", { className: title.toLowerCase(), tabIndex: 0 }, ...stretches(body || "(no body)")),
   );
 }
 
