@@ -12,7 +12,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from replaykit import __version__
 from replaykit.render import text
 from replaykit.render.document import spans
 
@@ -41,7 +40,6 @@ def page(title: str, home: str, packed_views: Mapping[str, str] | None = None) -
         script=Markup(script),
         style_hash=_hash(style),
         script_hash=_hash(script),
-        version=__version__,
     )
 
 
