@@ -34,6 +34,7 @@ _NOTES = {
     "no_share": "Calls with neither a prompt nor cache figures ({:,}) are priced with no cache.",
     "counted": "Calls without usage ({:,}) were counted with tiktoken.",
     "unseen": "A log without prompts may lack the system prompt and tools; the count then does.",
+    "searches": "Web searches ({:,}) cost this model's fee, and nothing if it has none listed.",
     "left_out": "Calls with no token count ({:,}) are left out.",
     "other": "Calls that are no model calls ({:,}), such as embeddings, are left out.",
 }
@@ -116,6 +117,7 @@ def estimate_run(run: Run, models: Sequence[str], prices: Prices) -> RunEstimate
             continue
         usages[step] = usage
         notes["counted"] += usage.estimated
+        notes["searches"] += usage.web_searches or 0
         notes["unseen"] += usage.estimated and step.prompt is None
         notes["untimed"] += step.prompt is not None and step.call.start_ms is None
     notes["other"] = sum(bool(c.usage) and not c.call.dialect for c in charges.values())

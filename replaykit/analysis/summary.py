@@ -25,6 +25,10 @@ class Tokens(Struct, frozen=True):
     cache_write_1h_tokens: int | None
     output_tokens: int | None
     reasoning_tokens: int | None
+    input_audio_tokens: int | None
+    cache_read_audio_tokens: int | None
+    output_audio_tokens: int | None
+    web_searches: int | None
     estimated: bool
 
 

@@ -140,6 +140,7 @@ def usage(stated: Json) -> Usage | None:
         ),
         output_tokens=output,
         reasoning_tokens=count(obj(stated.get("output_tokens_details")).get("thinking_tokens")),
+        web_searches=count(obj(stated.get("server_tool_use")).get("web_search_requests")),
     )
 
 

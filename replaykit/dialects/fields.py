@@ -33,7 +33,10 @@ def keyword(value: Any) -> str:
 
 def label(*values: Any) -> str | None:
     """Return the first value that is text and not empty."""
-    return next((value for value in values if value and type(value) is str), None)
+    for value in values:
+        if value and type(value) is str:
+            return value
+    return None
 
 
 def count(*values: Any) -> int | None:

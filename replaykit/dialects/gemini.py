@@ -4,7 +4,17 @@ import re
 from typing import Any
 
 from replaykit.dialects.base import Dialect, Parts, error_text, tool_call, tool_definition
-from replaykit.dialects.fields import Json, array, count, label, obj, objects, string, without
+from replaykit.dialects.fields import (
+    Json,
+    array,
+    count,
+    keyword,
+    label,
+    obj,
+    objects,
+    string,
+    without,
+)
 from replaykit.dialects.hosts import model_in_path
 from replaykit.dialects.payloads import payloads
 from replaykit.transcript.jsonpath import JsonPath
@@ -171,6 +181,18 @@ def usage(stated: Json) -> Usage | None:
         cache_read_tokens=count(stated.get("cachedContentTokenCount")),
         output_tokens=output,
         reasoning_tokens=thoughts,
+        input_audio_tokens=_audio(stated, "promptTokensDetails", "toolUsePromptTokensDetails"),
+        cache_read_audio_tokens=_audio(stated, "cacheTokensDetails"),
+        output_audio_tokens=_audio(stated, "candidatesTokensDetails"),
+    )
+
+
+def _audio(stated: Json, *breakdowns: str) -> int | None:
+    return sum_known(
+        count(part.get("tokenCount"), part.get("tokens"))
+        for name in breakdowns
+        for part in objects(stated.get(name))
+        if keyword(part.get("modality")) == "audio"
     )
 
 

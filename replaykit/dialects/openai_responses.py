@@ -137,6 +137,17 @@ def _assemble(events: list[Json]) -> Json:
     return response | {"output": response.get("output") or items}
 
 
+def _web_searches(response: Json) -> int | None:
+    """Where no count is stated, the output shows them. Opening or reading a page is free."""
+    stated = obj(obj(response.get("tool_usage")).get("web_search")).get("num_requests")
+    actions = [
+        obj(item.get("action")).get("type", "search")
+        for item in objects(response.get("output"))
+        if item.get("type") == "web_search_call" and item.get("status") != "failed"
+    ]
+    return count(stated, actions.count("search") if actions else None)
+
+
 def _reply(body: bytes, content_type: str) -> Reply:
     events = payloads(body, content_type)
     plain = len(events) == 1 and not string(events[0].get("type")).startswith("response.")
@@ -152,7 +163,7 @@ def _reply(body: bytes, content_type: str) -> Reply:
         id=label(response.get("id")),
         model=label(response.get("model")),
         stop_reason=label(reason, response.get("status")),
-        usage=None if pending else shared.usage(stated),
+        usage=None if pending else shared.usage(stated, _web_searches(response)),
         service_tier=label(response.get("service_tier")),
         cost_usd=shared.charge(stated),
         error=error_text(response),

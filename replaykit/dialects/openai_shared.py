@@ -53,8 +53,12 @@ def tools(item: Any) -> list[ToolDefinition]:
     return definitions
 
 
-def usage(stated: Json) -> Usage | None:
-    input_details = obj(stated.get("prompt_tokens_details") or stated.get("input_tokens_details"))
+def usage(stated: Json, web_searches: int | None = None) -> Usage | None:
+    input_details = obj(
+        stated.get("prompt_tokens_details")
+        or stated.get("input_tokens_details")
+        or stated.get("input_token_details")  # transcriptions
+    )
     output_details = obj(
         stated.get("completion_tokens_details") or stated.get("output_tokens_details")
     )
@@ -81,12 +85,16 @@ def usage(stated: Json) -> Usage | None:
             prompt = total - output  # a gateway that leaves the cache out, as Claude does
         else:
             output = total - prompt  # Gemini and xAI count their thoughts in the total alone
+    server_tools = obj(stated.get("server_tool_use_details") or stated.get("server_tool_use"))
     return Usage(
         input_tokens=prompt,
         cache_read_tokens=read,
         cache_write_tokens=written,
         output_tokens=output,
         reasoning_tokens=reasoning,
+        input_audio_tokens=count(input_details.get("audio_tokens")),
+        output_audio_tokens=count(output_details.get("audio_tokens")),
+        web_searches=count(server_tools.get("web_search_requests"), web_searches),
     )
 
 

@@ -70,6 +70,10 @@ def _interaction(stated: Json) -> Usage | None:
         "toolUsePromptTokenCount": "total_tool_use_tokens",
         "candidatesTokenCount": "total_output_tokens",
         "thoughtsTokenCount": "total_thought_tokens",
+        "promptTokensDetails": "input_tokens_by_modality",
+        "cacheTokensDetails": "cached_tokens_by_modality",
+        "toolUsePromptTokensDetails": "tool_use_tokens_by_modality",
+        "candidatesTokensDetails": "output_tokens_by_modality",
     }
     return gemini.usage({name: stated.get(alias) for name, alias in names.items()})
 

@@ -11,7 +11,7 @@ from replaykit.dialects.base import Parts, tool_call
 from replaykit.dialects.fields import Json, amount, count, keyword, label, obj, objects, string
 from replaykit.formats.builder import RunBuilder, moment
 from replaykit.formats.log import Log, records_beside
-from replaykit.transcript.records import Call, Message, Run, ToolResult, Usage
+from replaykit.transcript.records import OWN_COUNTS, Call, Message, Run, ToolResult, Usage
 
 _REFERENCE = re.compile(rb'"(?:continued_trajectory_ref|trajectory_path)"\s*:\s*"([^"]+)"')
 
@@ -183,6 +183,7 @@ def _usage(metrics: Json, prefix: str) -> Usage | None:
         ),
         output_tokens=stated("completion_tokens"),
         reasoning_tokens=stated("reasoning_output_tokens", "reasoning_tokens"),
+        **{name: count(extra.get(name)) for name in OWN_COUNTS},
         estimated=extra.get("estimated") is True,
     )
     return None if usage == Usage() else usage

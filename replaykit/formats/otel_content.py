@@ -8,7 +8,7 @@ from replaykit.dialects.base import Parts, tool_call
 from replaykit.dialects.fields import Json, count, objects
 from replaykit.errors import LimitError
 from replaykit.formats.otel_spans import Span
-from replaykit.transcript.records import Message, Usage
+from replaykit.transcript.records import OWN_COUNTS, Message, Usage
 from replaykit.transcript.values import dumps, loads
 
 
@@ -42,6 +42,7 @@ def usage_of(span: Span) -> Usage | None:
         reasoning_tokens=stated(
             "reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens"
         ),
+        **{name: count(_parsed(span.attributes.get(f"replaykit.{name}"))) for name in OWN_COUNTS},
         estimated=span.attributes.get("replaykit.estimated") is True,
     )
     return None if usage == Usage() else usage

@@ -14,6 +14,7 @@ from replaykit.pricing.rates import Rates
 from replaykit.transcript.config import read_config
 
 Dollars = Annotated[float, Meta(ge=0, le=1e9, description="US dollars per million tokens.")]
+Fee = Annotated[float, Meta(ge=0, le=1e9, description="US dollars per thousand.")]
 Tokens = Annotated[int, Meta(ge=0)]
 
 EXAMPLE = '{"models": {"my-model": {"input": 0.5, "output": 2, "cache_read": 0.05}}}'
@@ -25,11 +26,12 @@ class TokenPrices(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
     cache_write_1h: Dollars | None = None
+    input_audio: Dollars | None = None
+    cache_read_audio: Dollars | None = None
+    output_audio: Dollars | None = None
 
     def rates(self) -> Rates:
-        return Rates.filled(
-            self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h
-        )
+        return Rates.filled(**{name: getattr(self, name) for name in TokenPrices.__struct_fields__})
 
 
 class LongContextPrices(TokenPrices, frozen=True, kw_only=True):
@@ -41,6 +43,7 @@ class LongContextPrices(TokenPrices, frozen=True, kw_only=True):
 class ModelPrices(TokenPrices, frozen=True, kw_only=True):
     """A model's prices. `since`, `provider` and `tier` narrow the calls that they apply to."""
 
+    web_searches: Fee = 0
     long_context: tuple[LongContextPrices, ...] = ()
     since: date | None = None
     provider: str | None = None
@@ -49,7 +52,11 @@ class ModelPrices(TokenPrices, frozen=True, kw_only=True):
 
     def rates(self) -> Rates:
         tiers = sorted(self.long_context, key=lambda tier: tier.above)
-        return replace(super().rates(), long_context=tuple((t.above, t.rates()) for t in tiers))
+        return replace(
+            super().rates(),
+            per_web_search=self.web_searches / 1000,
+            long_context=tuple((tier.above, tier.rates()) for tier in tiers),
+        )
 
 
 Entry = ModelPrices | list[ModelPrices] | str
@@ -97,6 +104,8 @@ def _checked(value: Any, kind: Any, path: str | Path, place: str) -> Any:
         elif "unknown field" in cause:
             fields = (ModelPrices if place else PriceFile).__struct_fields__
             hint = f"The fields are {', '.join(fields)}"
+        elif field.endswith(".web_searches"):
+            hint = "The price is dollars per thousand searches"
         elif field.endswith(".since"):
             hint = "Write a date as YYYY-MM-DD"
         where = ": ".join(filter(None, [str(path), field]))

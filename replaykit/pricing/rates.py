@@ -20,7 +20,11 @@ class Rates(Struct, frozen=True):
     cache_write: float
     cache_write_1h: float
     reasoning: float
+    input_audio: float
+    cache_read_audio: float
+    output_audio: float
     per_call: float = 0.0  # dollars
+    per_web_search: float = 0.0  # dollars
     long_context: tuple[tuple[int, "Rates"], ...] = ()  # above so many input tokens, ascending
 
     @classmethod
@@ -32,9 +36,14 @@ class Rates(Struct, frozen=True):
         cache_write: float | None = None,
         cache_write_1h: float | None = None,
         reasoning: float | None = None,
+        input_audio: float | None = None,
+        cache_read_audio: float | None = None,
+        output_audio: float | None = None,
     ) -> "Rates":
         """A kind of token that has no price of its own costs what its wider kind costs."""
         write = input if cache_write is None else cache_write
+        audio = input if input_audio is None else input_audio
+        cached_audio = audio if cache_read is None else cache_read
         return cls(
             input,
             output,
@@ -42,6 +51,9 @@ class Rates(Struct, frozen=True):
             write,
             write if cache_write_1h is None else cache_write_1h,
             output if reasoning is None else reasoning,
+            audio,
+            cached_audio if cache_read_audio is None else cache_read_audio,
+            output if output_audio is None else output_audio,
         )
 
     def at_length(self, input_tokens: int) -> "Rates":
@@ -52,9 +64,11 @@ class Rates(Struct, frozen=True):
         return self
 
     def scaled(self, factor: float) -> "Rates":
+        """Scale the prices of tokens. Fees are the same in every tier."""
+        per_token = self.__struct_fields__[: self.__struct_fields__.index("per_call")]
         return replace(
             self,
-            **{name: getattr(self, name) * factor for name in self.__struct_fields__[:6]},
+            **{name: getattr(self, name) * factor for name in per_token},
             long_context=tuple((above, rates.scaled(factor)) for above, rates in self.long_context),
         )
 
@@ -66,16 +80,24 @@ class Rates(Struct, frozen=True):
         total = max(usage.input_tokens or 0, read + written)
         output = usage.output_tokens or 0
         reasoning = min(usage.reasoning_tokens or 0, output)
+        fresh, audio = total - read - written, usage.input_audio_tokens or 0
+        # Audio that the fresh tokens have no room for must have been read from the cache.
+        read_audio = min(max(usage.cache_read_audio_tokens or 0, audio - fresh), audio, read)
+        fresh_audio = min(audio - read_audio, fresh)
+        spoken = min(usage.output_audio_tokens or 0, output - reasoning)
         rates = self.at_length(total)
         dollars = (
-            (total - read - written) * rates.input
-            + read * rates.cache_read
+            (fresh - fresh_audio) * rates.input
+            + fresh_audio * rates.input_audio
+            + (read - read_audio) * rates.cache_read
+            + read_audio * rates.cache_read_audio
             + (written - for_an_hour) * rates.cache_write
             + for_an_hour * rates.cache_write_1h
-            + (output - reasoning) * rates.output
+            + (output - reasoning - spoken) * rates.output
+            + spoken * rates.output_audio
             + reasoning * rates.reasoning
         )
-        return dollars / MILLION + self.per_call
+        return dollars / MILLION + self.per_call + (usage.web_searches or 0) * self.per_web_search
 
     def cost_uncached(self, usage: Usage) -> float | None:
         """What the call would cost with every input token at the plain price."""

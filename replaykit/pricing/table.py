@@ -21,7 +21,8 @@ _OPEN_WEIGHTS = re.compile(
     r"gguf|gpt-oss|gemma|distill|deepseek-r1|:latest$|[-:_x]a?\d+(\.\d+)?b(?![a-z])|(^|/)mistral$"
 )
 _BEDROCK_ID = re.compile(r"(^|[./])(amazon|anthropic)\.")
-_PRICE_KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "output_reasoning")
+_TEXT_KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "output_reasoning")
+_AUDIO_KEYS = ("input_audio", "cache_audio_read", "output_audio")
 
 
 class Listing(NamedTuple):
@@ -101,10 +102,13 @@ def rates_of(listing: Listing, at: datetime, tier: str | None) -> Rates | None:
 
 
 def _plain(price: "ModelPrice") -> Rates | None:
-    stated: list[Any] = [getattr(price, f"{key}_mtok") for key in _PRICE_KEYS]
-    per_call = float(vars(price).get("requests_kcount") or 0) / 1000
+    stated: list[Any] = [getattr(price, f"{key}_mtok") for key in _TEXT_KEYS]
+    per_call, per_search = (
+        float(vars(price).get(f"{key}_kcount") or 0) / 1000 for key in ("requests", "web_searches")
+    )
     if not per_call and all(value is None for value in stated) and any(vars(price).values()):
         return None  # billed by the page or the minute; with no price at all it is free
+    stated += [getattr(price, f"{key}_mtok") for key in _AUDIO_KEYS]
 
     def above(tokens: int) -> Rates:
         plain, output, *others = (_tier_price(value, tokens) for value in stated)
@@ -112,7 +116,7 @@ def _plain(price: "ModelPrice") -> Rates | None:
 
     starts = sorted({tier.start for value in stated for tier in getattr(value, "tiers", ())})
     tiers = tuple((start, above(start)) for start in starts)
-    return replace(above(-1), per_call=per_call, long_context=tiers)
+    return replace(above(-1), per_call=per_call, per_web_search=per_search, long_context=tiers)
 
 
 def _tier_price(value: Any, above: int) -> float | None:

@@ -17,7 +17,7 @@ Event = tuple[Count, Count, str, Count]  # ms, head, text, tail
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
-    """Token counts. Input includes the cache, output includes reasoning; null is not reported."""
+    """Billed counts. Input includes the cache, output reasoning, both audio; null is unreported."""
 
     input_tokens: Count | None = None
     cache_read_tokens: Count | None = None
@@ -25,7 +25,20 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     cache_write_1h_tokens: Count | None = None
     output_tokens: Count | None = None
     reasoning_tokens: Count | None = None
+    input_audio_tokens: Count | None = None
+    cache_read_audio_tokens: Count | None = None
+    output_audio_tokens: Count | None = None
+    web_searches: Count | None = None
     estimated: bool = False
+
+
+# The counts for which other formats have no name. Exports keep them under these.
+OWN_COUNTS = (
+    "input_audio_tokens",
+    "cache_read_audio_tokens",
+    "output_audio_tokens",
+    "web_searches",
+)
 
 
 class ExtraUsage(Struct, frozen=True, omit_defaults=True):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from replaykit.transcript.records import STAND_IN, ExtraUsage, ToolCall, Usage
+from replaykit.transcript.records import OWN_COUNTS, STAND_IN, ExtraUsage, ToolCall, Usage
 from tests.dialects.wire import APIS, Answer, frame, sse, summary
 
 CHAT, RESPONSES, MESSAGES = (APIS[name].path for name in ("chat", "responses", "anthropic"))
@@ -311,3 +311,48 @@ def test_geminis_whole_counts_replace_earlier_ones_and_partial_ones_update_them(
     body = sse(*({"usageMetadata": stated} for stated in counts))
 
     assert summary(GEMINI, body).usage == Usage(10, output_tokens=20)
+
+
+def audio(tokens):
+    return [{"modality": "TEXT", "tokenCount": 1}, {"modality": "AUDIO", "tokenCount": tokens}]
+
+
+def searched(*actions):
+    output = [{"type": "web_search_call", "action": {"type": action}} for action in actions]
+    return {"output": output, "usage": COUNTS}
+
+
+CHAT_AUDIO = {
+    "prompt_tokens_details": {"audio_tokens": 30},
+    "completion_tokens_details": {"audio_tokens": 4},
+}
+GEMINI_AUDIO = {
+    "promptTokenCount": 50,
+    "promptTokensDetails": audio(30),
+    "cacheTokensDetails": audio(20),
+    "candidatesTokensDetails": audio(4),
+}
+TWICE = {"web_search_requests": 2}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "wanted"),
+    [
+        (CHAT, {"usage": COUNTS}, [None, None, None, None]),
+        (CHAT, {"usage": COUNTS | CHAT_AUDIO}, [30, None, 4, None]),
+        (CHAT, {"usage": COUNTS | {"server_tool_use_details": TWICE}}, [None, None, None, 2]),
+        (GEMINI, {"usageMetadata": GEMINI_AUDIO}, [30, 20, 4, None]),
+        (MESSAGES, {"usage": {"input_tokens": 5, "server_tool_use": TWICE}}, [None, None, None, 2]),
+        (RESPONSES, searched(), [None, None, None, None]),
+        (RESPONSES, searched("search", "open_page", "search"), [None, None, None, 2]),
+        (
+            RESPONSES,
+            searched("search") | {"tool_usage": {"web_search": {"num_requests": 3}}},
+            [None, None, None, 3],
+        ),
+    ],
+)
+def test_audio_and_web_searches_are_counted_where_reported(path, body, wanted):
+    usage = summary(path, body).usage
+
+    assert [getattr(usage, name) for name in OWN_COUNTS] == wanted

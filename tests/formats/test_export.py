@@ -11,6 +11,7 @@ from replaykit.analysis.threads import steps_of
 from replaykit.api.exporting import export_runs
 from replaykit.errors import ReplaykitError
 from replaykit.pricing.prices import Prices
+from replaykit.transcript.records import Usage
 from tests.formats import logs
 from tests.formats.logs import SAMPLES, read, write
 from tests.formats.test_every_format import expected, gist
@@ -33,6 +34,16 @@ def test_an_export_reads_back_as_the_same_run(tmp_path, name, to):
     assert run.labels.items() <= copy.labels.items()
     if run.calls[0].usage:
         assert [call.usage for call in copy.calls] == [call.usage for call in run.calls]
+
+
+@pytest.mark.parametrize("to", ["atif", "otlp"])
+def test_every_count_survives(tmp_path, to):
+    run = make_run([({"messages": [{"role": "user", "content": "Hi"}]}, chat_response("ok"))])
+    run.calls[0].usage = Usage(100, 40, 30, 20, 50, 10, 9, 8, 7, 6)
+
+    [copy] = read(export([run], to, tmp_path / "out.json"))
+
+    assert copy.calls[0].usage == run.calls[0].usage
 
 
 @pytest.mark.parametrize("to", ["atif", "otlp"])

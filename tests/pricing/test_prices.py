@@ -34,6 +34,33 @@ def test_each_kind_of_token_has_its_price_and_input_includes_the_cache():
     assert micro_usd("claude-sonnet-4-6", usage) == approx(wanted)
 
 
+def test_audio_and_searches_have_their_prices_in_the_table():
+    heard = Usage(1000, 400, input_audio_tokens=300, cache_read_audio_tokens=100)
+    spoken = Usage(0, output_tokens=30, output_audio_tokens=20)
+    searched = Usage(1000, web_searches=2)
+
+    assert micro_usd("gemini-2.5-flash", heard) == approx(400 * 0.3 + 200 + 300 * 0.03 + 100 * 0.1)
+    assert micro_usd("gpt-audio", spoken) == 10 * 10 + 20 * 64
+    assert micro_usd("claude-sonnet-4-6", searched) == 3000 + 20_000
+    assert micro_usd("claude-sonnet-4-6", searched, service_tier="batch") == 1500 + 20_000
+
+
+@pytest.mark.parametrize(
+    ("usage", "wanted"),
+    [
+        (Usage(10, 4, input_audio_tokens=3, cache_read_audio_tokens=1), 4 + 2 * 10 + 1.5 + 5),
+        (Usage(10, 8, input_audio_tokens=10), 2 * 10 + 8 * 5),
+        (Usage(10, input_audio_tokens=99, cache_read_audio_tokens=5), 10 * 10),
+        (Usage(0, output_tokens=5, output_audio_tokens=3, web_searches=2), 4 + 3 * 20 + 14_000),
+    ],
+)
+def test_own_prices_for_audio_and_searches(tmp_path, usage, wanted):
+    text = {"input": 1, "output": 2, "cache_read": 0.5}
+    more = {"input_audio": 10, "cache_read_audio": 5, "output_audio": 20, "web_searches": 7}
+
+    assert micro_usd("mine", usage, prices=own(tmp_path, {"mine": text | more})) == wanted
+
+
 def test_a_long_context_reprices_the_whole_call_and_counts_cached_tokens():
     assert micro_usd("claude-sonnet-4-5", Usage(200_000, 200_000)) == approx(200_000 * 0.3)
     assert micro_usd("claude-sonnet-4-5", Usage(200_001, 200_000)) == approx(200_000 * 0.6 + 6)

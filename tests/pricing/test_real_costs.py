@@ -17,11 +17,13 @@ FLAVORS = {
     "anthropic": ["anthropic", "default"],
     None: ["embeddings", "default"],
 }
-COUNTS = "input cache_read cache_write cache_write_1h output"
+COUNTS = "input cache_read cache_write cache_write_1h output input_audio output_audio"
 
 
 def our_counts(usage):
     counts = {f"{kind}_tokens": getattr(usage, f"{kind}_tokens") for kind in COUNTS.split()}
+    counts["cache_audio_read_tokens"] = usage.cache_read_audio_tokens
+    counts["web_searches"] = usage.web_searches
     return {name: count for name, count in counts.items() if count}
 
 
@@ -55,10 +57,8 @@ def explanations(call, counts, theirs):
         extras = (their_cost(call, our_counts(e.usage), e.model) for e in call.extra_usage)
         yield "we add advisor and compaction tokens", theirs + sum(extras)
     ours = their_cost(call, our_counts(call.usage))
-    if "web_searches" in counts:
-        yield "we leave out search fees", ours
-    if "input_audio_tokens" in counts:
-        yield "we price audio as text", ours
+    if call.dialect != "anthropic" and call.usage.web_searches:
+        yield "we count searches that it does not read", ours
     if call.provider == "mistral" and "cache_read_tokens" not in counts:
         yield "we read Mistral's cached tokens", ours
     if call.provider == "google" and call.dialect == "openai-chat":

@@ -6,7 +6,7 @@ from typing import Any
 
 from replaykit.dialects.fields import Json
 from replaykit.formats.export.story import Action, Story, Turn, known, time_at
-from replaykit.transcript.records import Message, Run, Usage, sum_known
+from replaykit.transcript.records import OWN_COUNTS, Message, Run, Usage, sum_known
 
 _VERSION = "ATIF-v1.7"  # the first with embedded sub-agents
 _STAND_IN_NOTE = "A scripted stand-in, and no model, gave these answers."
@@ -82,6 +82,7 @@ def _agent_step(run: Run, turn: Turn) -> Json:
                 cache_creation_input_tokens=usage.cache_write_tokens,
                 cache_creation=known(ephemeral_1h_input_tokens=usage.cache_write_1h_tokens),
                 reasoning_output_tokens=usage.reasoning_tokens,
+                **{name: getattr(usage, name) for name in OWN_COUNTS},
                 estimated=usage.estimated or None,
             ),
         ),

@@ -8,7 +8,7 @@ from replaykit.dialects.fields import Json
 from replaykit.formats.builder import EPOCH
 from replaykit.formats.export.story import Action, Story, Turn, arguments_text, known, time_at
 from replaykit.formats.otel import LABEL_PREFIX, PROVIDERS
-from replaykit.transcript.records import Message, Run, Usage
+from replaykit.transcript.records import OWN_COUNTS, Message, Run, Usage
 from replaykit.transcript.values import digest, dumps
 
 _INTERNAL, _CLIENT = 1, 3
@@ -87,6 +87,7 @@ def _chat(run: Run, turn: Turn) -> Json:
         "gen_ai.input.messages": dumps(said).decode() if said else None,
         "gen_ai.output.messages": None if call.failed else dumps([output]).decode(),
         "replaykit.cache_write_1h_tokens": usage.cache_write_1h_tokens,
+        **{f"replaykit.{name}": getattr(usage, name) for name in OWN_COUNTS},
         "replaykit.estimated": usage.estimated or None,
         "error.type": (call.error or str(call.status or "_OTHER")) if call.failed else None,
     }
