@@ -1,8 +1,9 @@
 # Needs Python 3.11 or later. uv is used from PATH, or installed into .tools/.
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --frozen
+unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 
-.PHONY: demo test lint schemas transcripts screenshot
+.PHONY: benchmark demo test lint schemas transcripts screenshot
 
 demo: $(UV)
 	$(RUN) --no-dev replaykit demo
@@ -19,6 +20,11 @@ lint: $(UV)
 schemas: $(UV)
 	for kind in transcript suite results prices detector; do \
 	  $(RUN) replaykit schema $$kind > schemas/$$kind.schema.json || exit; done
+
+# mitmproxy needs Python 3.12 or later, and all are measured on the same one.
+benchmark: $(UV)
+	$(UV) run --no-project --python $(or $(PYTHON),3.12) --with-editable . \
+	  --with mitmproxy,vcrpy,psutil python -m benchmarks docs/performance.json $(PARTS)
 
 transcripts: $(UV)
 	$(RUN) python transcripts/record.py $(URL) $(MODEL)

@@ -21,6 +21,15 @@ from replaykit.bench.load.sending import Operation, measure
 from replaykit.transcript.values import dumps
 
 REPLAY_LANES = 10
+# The same server and client with nothing recorded: the floor that aiohttp sets.
+RELAY = """
+import gc, sys
+from replaykit.proxy.session import open_proxy
+gc.set_threshold(100_000)
+with open_proxy(upstreams=sys.argv[1:]) as session:
+    print(session.url, flush=True)
+    sys.stdin.read()
+"""
 
 
 class Case(NamedTuple):
@@ -72,6 +81,7 @@ def recorders(case, upstream, folder):
     streaming = ["--set", "stream_large_bodies=1", "--set", "store_streamed_bodies=true"]
     return {
         "direct": lambda: nullcontext(upstream),
+        "bare relay": lambda: servers.serve([sys.executable, "-c", RELAY, upstream.url], folder),
         "replaykit": lambda: servers.recorder(folder / "run.jsonl", upstream.url),
         "mitmproxy": lambda: mitmproxy(
             upstream.url, "-w", folder / "run.mitm", *streaming * case.streamed

@@ -7,13 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from replaykit.errors import ReplayError, ReplaykitError
+from replaykit.version import VERSION
 
 if TYPE_CHECKING:
     from replaykit.analysis.loops import LoopDetector
     from replaykit.api.proxying import record, replay
     from replaykit.api.reading import analyze, diff, estimate, read
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "LoopDetector",
     "ReplayError",

@@ -88,9 +88,10 @@ def chosen_runs(path: str | Path, choice: str | int | None, report: Report) -> I
         last.append(run)
         if run.index == wanted:
             break
-    if not last or wanted not in ("last", last[0].index):
-        held = last[0].index if last else 0
-        raise ReplaykitError(f"{path} has no run {wanted}: it holds {held}.")
+    if not last:
+        raise ReplaykitError(f"{path} holds no run that can be read.")
+    if wanted not in ("last", last[0].index):
+        raise ReplaykitError(f"{path} has no run {wanted}: it holds {last[0].index}.")
     yield last[0]
 
 

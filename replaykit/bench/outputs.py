@@ -11,13 +11,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from replaykit import __version__
 from replaykit.bench.plan import Job, Settings
 from replaykit.bench.results import Results
 from replaykit.bench.trials import read_results
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.redaction import Redactor
 from replaykit.transcript.values import strict
+from replaykit.version import VERSION
 
 
 class Outputs(NamedTuple):
@@ -77,7 +77,7 @@ def described(settings: Settings, jobs: Sequence[Job]) -> dict[str, str]:
 
 def environment() -> dict[str, str]:
     return {
-        "replaykit": __version__,
+        "replaykit": VERSION,
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
         "cpus": str(os.cpu_count()),

@@ -53,6 +53,10 @@ _log.addFilter(_OwnFaultsOnly())
 def serving(listening: socket.socket, handler: Handler, source: Source) -> Iterator[None]:
     started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = Future()
 
+    # asyncio asks for 256 kB for each read, which glibc maps and unmaps each time, until it has
+    # once seen a larger block freed.
+    bytes(30 * 1024 * 1024)
+
     async def serve() -> None:
         server = web.Server(
             handler,

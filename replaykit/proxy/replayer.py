@@ -4,7 +4,7 @@ import time
 from asyncio import sleep
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from replaykit.errors import ReplaykitError
 from replaykit.proxy.exchange import Answer, BrokenError, Incoming, Source, error_answer
@@ -43,10 +43,11 @@ class Replayer:
         speed: float | None = None,
         on_miss: Callable[[Mismatch], object] | None = None,
     ) -> None:
-        self.run, self._matcher, self._routes = run, matcher, routes
+        self.run, self._matcher = run, matcher
+        self._relative = lru_cache(1024)(routes.relative)
+        self._recorded_relative = lru_cache(1024)(Routes.of_run(run).relative)
         self._live, self._speed, self._on_miss = live, speed, on_miss
         self._capture = RequestCapture(matcher.redactor)
-        self._recorded_routes = Routes.of_run(run)
         self._calls = [call for call in _replayable(run) if not live_from or call.seq < live_from]
         self._by_order = matcher.rules.match == "order"
         self._queues: dict[bytes | str, deque[Call]] = {}
@@ -71,16 +72,16 @@ class Replayer:
         return self._matcher.key(request, relative_url)
 
     def _recorded_key(self, call: Call) -> bytes | str:
-        return self._key(request_of(call), self._recorded_routes.relative(request_of(call).url))
+        return self._key(request_of(call), self._recorded_relative(request_of(call).url))
 
     def _recorded_target(self, call: Call) -> str:
         request = request_of(call)
-        return self._matcher.target(request.method, self._recorded_routes.relative(request.url))
+        return self._matcher.target(request.method, self._recorded_relative(request.url))
 
     async def answer(self, incoming: Incoming) -> Answer:
         self.requests += 1
         request = self._capture(incoming.method, incoming.url, incoming.headers, incoming.content())
-        relative_url = self._routes.relative(request.url)
+        relative_url = self._relative(request.url)
         queue = self._queues.get(self._key(request, relative_url))
         while queue and queue[0].seq in self._used:
             queue.popleft()

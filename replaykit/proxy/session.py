@@ -87,7 +87,7 @@ def open_proxy(
     else:
         routes = Routes.from_options(upstreams, os.environ, port)
     stand_in = routes.upstreams.get(EVERY_ROUTE) == STAND_IN_URL
-    source: Source = StandIn() if stand_in else Forwarder()
+    source: Source = StandIn() if stand_in else Forwarder(signs_in=is_loopback(host))
     replayer = None
     if replay:
         source = replayer = Replayer(
@@ -134,5 +134,6 @@ def _recorder(
         upstreams={name: redactor.url(url) for name, url in routes.upstreams.items()},
     )
     prices = record.prices or Prices.load()
+    prices.offer("gpt-4o")  # loads the table now, which would else hold up the first answer
     file = TranscriptFile(record.path, overwrite=record.overwrite)
     return Recorder(file, start, redactor, prices, record.on_call, on_trouble)

@@ -21,6 +21,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _HEAD_BYTES = 256 * 1024
+_LINE_END = re.compile(rb"\n|\r(?=\r*[^\r\n])")
 _SPREAD_OVER_LINES = re.compile(r"\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n)")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 _NEXT_RECORD = re.compile(r"\n(?=[ \t]{0,4}\{)")
@@ -161,6 +162,7 @@ class _Utf8(io.RawIOBase):
         elif encoding != "utf-8":
             self._decoder = codecs.getincrementaldecoder(encoding)("replace")
         self._pending = bytearray()
+        self._ends_in_cr: bool | None = None  # told by the first line
         self._failure: Exception | None = None
 
     def readable(self) -> bool:
@@ -186,7 +188,10 @@ class _Utf8(io.RawIOBase):
             return False
         if self._plain.taken > max(MAX_BODY_BYTES, self._packed.taken * MAX_COMPRESSION_RATIO):
             raise LimitError(f"it decompresses to over {MAX_COMPRESSION_RATIO} times its size")
-        self._pending += self._decoder.decode(data).encode() if self._decoder else data
+        text = self._decoder.decode(data).encode() if self._decoder else data
+        if self._ends_in_cr is None and (end := _LINE_END.search(text)):
+            self._ends_in_cr = end[0] == b"\r"
+        self._pending += text.replace(b"\r", b"\n") if self._ends_in_cr else text
         return bool(data)
 
 

@@ -3,7 +3,6 @@
 import re
 from collections import OrderedDict
 from itertools import chain, islice
-from operator import attrgetter
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -118,14 +117,17 @@ class Packer:
     def _choose_base(self, parts: Parts) -> _Base | None:
         if not self._bases:
             return None
-        hits = [filter(None, map(self._by_landmark.get, reversed(part))) for part in parts.values()]
-        nearest = [base for each in hits for base in islice(each, 1)]
-        longest = max(nearest, key=attrgetter("length"), default=None)
-        if longest and _continues(longest, parts):
-            return longest
-        others = [base for each in hits for base in islice(each, _CANDIDATES * _LANDMARKS)]
         latest = next(reversed(self._bases.values()))
-        candidates = {base.seq: base for base in [latest, *nearest, *others]}
+        candidates = {latest.seq: latest}
+        searches = []
+        for name, part in parts.items():
+            hits = filter(None, map(self._by_landmark.get, reversed(part)))
+            if base := next(hits, None):
+                if len(part) > len(base.parts.get(name, ())) and _continues(base, parts):
+                    return base
+                searches.append(chain([base], hits))
+        for found in searches:
+            candidates |= {base.seq: base for base in islice(found, _CANDIDATES * _LANDMARKS)}
         if len(candidates) == 1:
             return latest
         items = set(chain(*parts.values()))

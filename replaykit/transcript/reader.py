@@ -85,7 +85,7 @@ def _parse_leniently(fields: Any) -> Line | None:
         return RunStart(version, "")
     request = fields.get("request")
     body = request.pop("json", None) if isinstance(request, dict) else None
-    line: Line = msgspec.convert(strict(fields), Line)
+    line: Line = msgspec.convert(strict(fields), Line, strict=False)  # takes 1.0 for 1
     if isinstance(line, Call) and line.request and body is not None:
         if not isinstance(body, dict | list):
             raise msgspec.ValidationError("`request.json` is no object or array")

@@ -15,6 +15,8 @@ REDACTED = "[REDACTED]"
 
 _SHORTEST_SECRET = 16  # a shorter key, such as "test", would blank ordinary words
 _MOST_SECRETS = 64
+_SHORT_TEXT = 200
+_MOST_CLEAN = 10_000
 
 _REQUEST_HEADERS = frozenset(
     {"content-type", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"}
@@ -54,12 +56,14 @@ class Redactor:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._secrets: list[str] = []
+        self._clean: set[str] = set()  # keys, roles, headers and URLs come again and again
         self.has_found = False
         self.generation = 0  # rises when text that was clean may no longer be
 
     def learn(self, secret: str) -> None:
         if len(secret) >= _SHORTEST_SECRET and secret not in self._secrets:
             self._secrets = [*self._secrets[-_MOST_SECRETS:], secret]
+            self._clean = set()
             self.generation += 1
 
     def learn_request(self, url: str, headers: Mapping[str, str]) -> None:
@@ -104,10 +108,14 @@ class Redactor:
         return [(start, end) for start, end in merged if text[start:end] != REDACTED]
 
     def text(self, text: str, *, user_patterns: bool = True) -> str:
-        if len(text) < _SHORTEST_SECRET and not self._patterns:
+        short = len(text) <= _SHORT_TEXT
+        if short and text in self._clean:
             return text
         spans = self.spans(text, user_patterns=user_patterns)
         if not spans:
+            if short and user_patterns:
+                self._clean = self._clean if len(self._clean) < _MOST_CLEAN else set()
+                self._clean.add(text)
             return text
         self.has_found = True
         kept = zip([(0, 0), *spans], [*spans, (len(text), 0)], strict=True)

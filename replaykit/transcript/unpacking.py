@@ -1,5 +1,6 @@
 """Rebuilds request bodies from their packed form. Copied values are shared, never duplicated."""
 
+from itertools import pairwise
 from typing import Any
 
 from replaykit.errors import LimitError
@@ -15,16 +16,16 @@ class Unpacker:
     """Rebuilds the requests of one run. Raises ValueError for a reference that leads nowhere."""
 
     def __init__(self) -> None:
-        self._rebuilt_bytes = self._copies = 0
+        self._rebuilt_bytes = self._reuses = 0
         self._size_bounds: dict[int, int] = {}  # by the id of a body, which the run keeps alive
         self._size = Memo(self._measure)
 
     def unpack(self, packed: Any, base: Any | None, line_bytes: int) -> Any:
-        self._copies = 0
+        self._reuses = 0
         body = self._value(packed, _UNPAIRED if base is None else base, 0)
         # Shared values cost nothing here, yet would fill the memory of whoever writes them out.
-        # Each copy adds at most the whole base, so measuring is seldom needed.
-        bound = line_bytes + (1 + self._copies) * self._size_bounds.get(id(base), 0)
+        # Only a part of the base that is used twice can outgrow it, so measuring is seldom needed.
+        bound = line_bytes + (1 + self._reuses) * self._size_bounds.get(id(base), 0)
         if bound > MAX_BODY_BYTES and (bound := self._size(body)) > MAX_BODY_BYTES:
             raise _too_large()
         self._size_bounds[id(body)] = bound
@@ -71,36 +72,48 @@ class Unpacker:
     def _array(self, packed: list[Any], base: Any, depth: int) -> list[Any]:
         paired = base if type(base) is list else []
         items: list[Any] = []
+        used = []
         for item in packed:
+            at = len(items)
             if span := _span(item, len(paired)):
-                self._charge(len(items), span, _POINTER_BYTES)
+                self._charge(at, span, _POINTER_BYTES)
                 items += paired[span]
+                used.append((span.start, span.stop))
+            elif at < len(paired):
+                items.append(self._value(item, paired[at], depth))
+                used.append((at, at + 1))
             else:
-                beside = paired[len(items)] if len(items) < len(paired) else _UNPAIRED
-                items.append(self._value(item, beside, depth))
+                items.append(self._value(item, _UNPAIRED, depth))
+        if len(used) > 1:
+            self._count_reuse(used)
         return items
 
     def _text(self, packed: Any, base: Any) -> str:
         if type(packed) is not list:
             raise ValueError("$text must hold an array")
         paired = base if type(base) is str else ""
-        pieces = []
+        pieces, used = [], []
         length = 0
         for item in packed:
             if span := _span(item, len(paired)):
                 self._charge(length, span, 1)
                 piece = paired[span]
+                used.append((span.start, span.stop))
             else:
                 piece = _odd(item) if type(item) is dict else item
             if type(piece) is not str:
                 raise ValueError("$text may hold only strings and $copy")
             pieces.append(piece)
             length += len(piece)
+        self._count_reuse(used)
         return "".join(pieces)
+
+    def _count_reuse(self, used: list[tuple[int, int]]) -> None:
+        if any(start < stop for (_, stop), (start, _) in pairwise(sorted(used))):
+            self._reuses += len(used)
 
     def _charge(self, length: int, span: slice, item_bytes: int) -> None:
         added = span.stop - span.start
-        self._copies += 1
         self._rebuilt_bytes += added * item_bytes
         if (length + added) * item_bytes > MAX_BODY_BYTES:
             raise _too_large()

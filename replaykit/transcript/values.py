@@ -20,6 +20,7 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 LIVE_REQUESTS = 1000  # a conversation that is silent for this many is taken to be over
 LIVE_BYTES = 96 * MB
 
+_MOST_CONVERSATIONS = 256
 _OBJECT_OVERHEAD = 400
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -139,7 +140,7 @@ class Memo(Generic[T]):
         self._results: dict[int, T] = {}
         self._alive: list[Any] = []  # an id is unique only while its object lives
         self._older: tuple[dict[int, T], list[Any]] = ({}, [])
-        self._previous: tuple[Sequence[Any], list[T]] = ((), [])
+        self._latest: dict[int, tuple[Sequence[Any], list[T]]] = {}  # of each conversation
 
     def __call__(self, value: Any) -> T:
         result = self._results.get(id(value))
@@ -151,19 +152,23 @@ class Memo(Generic[T]):
 
     def each(self, values: Sequence[Any]) -> list[T]:
         """Return the result for every item; the caller must not change the list."""
-        earlier, earlier_results = self._previous
+        conversation = id(values[1]) if len(values) > 1 else 0  # many share their first item
+        earlier, earlier_results = self._latest.pop(conversation, ((), []))
         kept = shared_objects(earlier, values)
         rest = values[kept:]
         found: list[Any] = list(map(self._results.get, map(id, rest)))
         for index in compress(count(), map(is_, found, repeat(None))):
             found[index] = self(rest[index])
         results = earlier_results[:kept] + found
-        self._previous = values, results
+        if len(self._latest) >= _MOST_CONVERSATIONS:
+            self._latest.clear()
+        self._latest[conversation] = values, results
         return results
 
     def age(self) -> None:
         """Forget what has not been asked for since the last time."""
         self._older, self._results, self._alive = (self._results, self._alive), {}, []
+        self._latest.clear()
 
 
 class Aging:

@@ -1,6 +1,5 @@
 """Bedrock's two ways of signing in."""
 
-import asyncio
 import hmac
 import re
 import sys
@@ -12,10 +11,10 @@ import pytest
 from botocore.exceptions import ClientError
 
 import replaykit
-from replaykit.proxy.exchange import Incoming
-from replaykit.proxy.forward import Forwarder
+from replaykit.proxy.session import open_proxy
 from replaykit.proxy.signing import Scope, Signer
 from tests.clients import model
+from tests.support import post
 
 SECRET, TOKEN = "dummy-secret-0123456789abcdef", "dummy-token-0123456789abcdef"
 PROFILE = "arn:aws:bedrock:eu-west-1:1:application-inference-profile/a1"
@@ -99,14 +98,9 @@ def test_what_signing_lacks_is_named(advice, monkeypatch):
 
 def test_a_proxy_that_others_can_reach_lends_no_credentials(upstream, monkeypatch):
     monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", TOKEN)
-    incoming = Incoming("POST", upstream.url, {"user-agent": "Botocore/1"}, b"{}")
 
-    async def forward(signs_in):
-        forwarder = Forwarder(signs_in=signs_in)
-        await forwarder.answer(incoming)
-        await forwarder.close()
-
-    for signs_in in True, False:
-        asyncio.run(forward(signs_in))
+    for host in ("127.0.0.1", "0.0.0.0"):
+        with open_proxy(upstreams=[upstream.url], host=host) as proxy:
+            post(proxy, {}, "/model/m/converse", headers={"user-agent": "Botocore/1"})
 
     assert ["authorization" in got.headers for got in upstream.received] == [True, False]

@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import replaykit
+from replaykit.transcript.capture import RequestCapture
+from replaykit.transcript.packing import Packer
 from replaykit.transcript.records import Call, Request, Run, RunStart
-from replaykit.transcript.values import loads
+from replaykit.transcript.redaction import Redactor
+from replaykit.transcript.values import dumps, loads
 from replaykit.transcript.writer import encode_run
 
 WORDS = [f"word{number}" for number in range(3000)]
@@ -120,3 +123,19 @@ def test_requests_share_their_history_in_memory(tmp_path):
 
     assert third["messages"][1] is first["messages"][1]
     assert third["tools"] is first["tools"]
+
+
+def test_many_long_conversations_at_once_each_keep_their_base():
+    """Together they are larger than any one cache of a few dozen MB."""
+    capture, packer = RequestCapture(Redactor()), Packer()
+    histories = [[{"content": f"{lane} {n} " * 20_000} for n in range(4)] for lane in range(100)]
+    bases = []
+    for seq, history in enumerate(histories * 2, 1):
+        history.append({"content": f"turn {seq}"})
+        sent = dumps({"messages": history})
+        body = capture("POST", "/", {}, sent).json
+        packed = packer.pack(body)
+        packer.remember(seq, body, packed, len(sent))
+        bases.append(packed.base)
+
+    assert bases[100:] == list(range(1, 101))

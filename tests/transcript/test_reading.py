@@ -29,6 +29,8 @@ def read(tmp_path, data, name="my run.jsonl"):
 SAVED_AS = {
     "bom": b"\xef\xbb\xbf" + CLEAN,
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
+    "cr": CLEAN.replace(b"\n", b"\r"),
+    "whole numbers as floats": CLEAN.replace(b'"status":200', b'"status":200.0'),
     "blank lines": b"\n \n" + CLEAN.replace(b"\n", b"\n\n"),
     "no last line end": CLEAN[:-1],
     "powershell": CLEAN.decode().replace("\n", "\r\n").encode("utf-16"),

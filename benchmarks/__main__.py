@@ -1,0 +1,37 @@
+"""Measures all that docs/performance.md states: python -m benchmarks OUT.json [PART...]
+
+With parts named, the other parts of OUT.json stay as they are.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import cassettes, proxies, scale
+from replaykit.bench.outputs import environment
+
+
+def load():
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*scale.REPLAYKIT, "load", "--json", "--out", f"{folder}/load.json"]
+        return json.loads(subprocess.check_output(command))["cells"]
+
+
+PARTS = {"proxies": proxies.compare, "cassettes": cassettes.compare, "load": load}
+
+
+def main(out, *names):
+    path = Path(out)
+    found = json.loads(path.read_text()) if names and path.exists() else {}
+    peers = {name: version(name) for name in ("mitmproxy", "vcrpy", "aiohttp")}
+    found["environment"] = environment() | peers
+    for name in names or [*PARTS, *scale.PARTS]:
+        found |= {name: PARTS[name]()} if name in PARTS else scale.measure_all([name])
+        path.write_text(json.dumps(found, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
