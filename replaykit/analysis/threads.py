@@ -90,14 +90,17 @@ def tool_call_key(call: ToolCall) -> tuple[str, bytes]:
 
 
 def _content_key(messages: Iterable[Message]) -> Hashable:
-    text, parts = "", list[Hashable]()
+    text = ""
+    parts: list[Hashable] = []
     for message in messages:
         text += message.text
         if message.tool_calls:
             parts += map(tool_call_key, message.tool_calls)
         for result in message.tool_results:
             parts.append((result.call_id, result.text))
-    return "".join(text.split()) if len(text) < _LONG_TEXT else hash(text.strip()), *parts
+    if len(text) >= _LONG_TEXT:
+        return hash(text.strip()), *parts
+    return "".join(text.replace(" ", "").split()), *parts  # spaces first: no list of every word
 
 
 def _link_keys(reply: Sequence[Message], opening: Hashable, asked: Hashable) -> list[Hashable]:

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress, count
-from operator import is_not
 from typing import Any
 
 from replaykit.analysis.cache.culprits import culprit_of, same_json
 from replaykit.analysis.cache.items import Item
 from replaykit.analysis.cache.layout import Layout
 from replaykit.analysis.cache.report import Cause, Culprit
-from replaykit.analysis.cache.section import Section
+from replaykit.analysis.cache.section import Section, replaced
 from replaykit.pricing.cache_rules import SETTINGS
 from replaykit.transcript.jsonpath import ABSENT, Difference, JsonPath, first_difference
 from replaykit.transcript.values import dumps, identical, loads
@@ -134,7 +132,7 @@ def reordered_fields(earlier: Layout, later: Layout) -> Obstacle | None:
     for old, new in zip(earlier.sections, later.sections, strict=True):
         if new is later.messages and later.step.link == "stored":
             break
-        for index in compress(count(), map(is_not, old.items, new.items)):
+        for index in replaced(old.items, new.items):
             before, after = old.items[index].value, new.items[index].value
             if before == after and not identical(before, after):
                 if new is later.messages:

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress, count
-from operator import is_not
+from itertools import compress
 from typing import Any, NamedTuple
 
 from replaykit.analysis.cache.items import Item, ItemReader, marker_lifetime
-from replaykit.analysis.cache.section import Section, weight_of
+from replaykit.analysis.cache.section import Section, replaced, weight_of
 from replaykit.analysis.threads import Step
 from replaykit.dialects.fields import obj
 from replaykit.pricing.cache_rules import CacheRules
@@ -180,7 +179,7 @@ class Layouts:
         base = self._recent.get(step.parent) if step.parent else None
         raw = prompt.messages
         if base and base.step.dialect is step.dialect and len(base.prompt.messages) <= len(raw):
-            edited = list(compress(count(), map(is_not, base.prompt.messages, raw)))
+            edited = replaced(base.prompt.messages, raw)
             if len(edited) <= _FEW_EDITS:
                 edits = {index: reader.message(raw[index]) for index in edited}
                 added = reader.messages(raw[len(base.prompt.messages) :])

@@ -1,10 +1,11 @@
 """The tools, the system prompt or the messages of one request, as a row of items."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, count
-from operator import attrgetter
+from operator import attrgetter, is_not
 from weakref import ReferenceType, ref
 
 from replaykit.analysis.cache.items import Item
@@ -16,6 +17,11 @@ _MARKERS_KEPT = 4  # providers take no more
 
 def weight_of(items: Iterable[Item]) -> int:
     return sum(map(attrgetter("weight"), items))
+
+
+def replaced(old: Sequence[object], new: Sequence[object]) -> list[int]:
+    """Return the places that hold another object now. Bytes spare numbering all the others."""
+    return [found.start() for found in re.finditer(b"\x01", bytes(map(is_not, old, new)))]
 
 
 @dataclass(eq=False)
