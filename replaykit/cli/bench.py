@@ -8,11 +8,13 @@ from typer import Argument, Exit, Option, Typer
 from replaykit.cli.options import (
     CsvFile,
     HtmlFile,
+    Jobs,
     Json,
     MarkdownFile,
     Paths,
     PricesFile,
     RunChoice,
+    Scheduler,
 )
 from replaykit.errors import ReplaykitError
 
@@ -159,6 +161,8 @@ def report(
     csv: CsvFile = None,
     html: HtmlFile = None,
     as_json: Json = False,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Report on results files, or on any transcripts labelled with task and arm."""
     from replaykit.bench.reporting import build_report
@@ -166,7 +170,7 @@ def report(
     from replaykit.cli.bench_inputs import ExperimentInputs
     from replaykit.render.experiment import experiment_blocks, experiment_csv
 
-    found = ExperimentInputs(paths, choice, prices, models or [])
+    found = ExperimentInputs(paths, choice, prices, models or [], jobs=jobs, scheduler=scheduler)
     built = build_report(
         found.trials,
         baseline=baseline,

@@ -22,13 +22,20 @@ class ExperimentInputs:
     """A run counts once, even if both its transcript and a results file are given."""
 
     def __init__(
-        self, paths: Sequence[str], choice: str | None, prices: Path | None, models: Sequence[str]
+        self,
+        paths: Sequence[str],
+        choice: str | None,
+        prices: Path | None,
+        models: Sequence[str],
+        *,
+        jobs: int = 1,
+        scheduler: str | None = None,
     ) -> None:
         self.prices = Prices.load(prices)
         if models:
             offers_for(models, self.prices)  # a wrong name is refused before any file is read
         self._measure = partial(trial_of, prices=self.prices, estimate_on=models)
-        inputs = Inputs(paths, choice)
+        inputs = Inputs(paths, choice, jobs=jobs, scheduler=scheduler)
         results = {file: found for file in inputs.files if (found := _results_in(file.path))}
         stored = last_attempts(
             replace(trial, transcript=trial.transcript and os.path.realpath(trial.transcript))
@@ -38,15 +45,13 @@ class ExperimentInputs:
         covered = {trial.transcript for trial in stored}
         others = {os.path.realpath(file.path): file for file in inputs.files if file not in results}
         inputs.files = [file for path, file in others.items() if path not in covered]
-        read = [self._measure(run) for run in inputs.runs()]
+        read = inputs.map(self._measure, needed=not results)
         latest = last_attempts(read)
         if earlier := len(read) - len(latest):
             attempts = plural(earlier, "earlier attempt")
             say(Span(f"Left out {attempts}: where a file repeats a run, its last counts.", "dim"))
         self.trials = [*(map(self._measured_anew, stored) if prices or models else stored), *latest]
         if not self.trials:
-            if not results:
-                inputs.finish()
             raise ReplaykitError(
                 f"{', '.join(paths)}: no run has ended there, so there is no report."
             )

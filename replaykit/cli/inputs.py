@@ -67,8 +67,8 @@ class Inputs:
                 failure = str(cause)
             self._note(problems, failure)
 
-    def map(self, work: Callable[[Run], T]) -> list[T]:
-        """Apply `work`, which must pickle, to every run. Ends the command if none was read."""
+    def map(self, work: Callable[[Run], T], *, needed: bool = True) -> list[T]:
+        """Apply `work`, which must pickle, to every run. If `needed`, none ends the command."""
         values: list[T] = []
         task = partial(work_on_file, work, self._choice)
         results = spread(task, self.files, self._jobs, self._scheduler)
@@ -76,7 +76,7 @@ class Inputs:
             self._note(result.problems, result.error)
             values += result.values
         self._runs_read = len(values)
-        if not values:
+        if needed and not values:
             self.finish()
         return values
 

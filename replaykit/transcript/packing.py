@@ -174,11 +174,21 @@ class Packer:
                 packed.append(self._pack(items[index], paired, depth))
                 index += 1
                 continue
-            end = start
-            while index < len(new) and end < len(old) and old[end] == new[index]:
-                index, end = index + 1, end + 1
-            packed.append({"$copy": [start, end]})
+            length = _matching(old, start, new, index)
+            packed.append({"$copy": [start, start + length]})
+            index += length
         return packed
+
+
+def _matching(old: list[bytes], start: int, new: list[bytes], index: int) -> int:
+    """Count the items that agree from these places, in few slice comparisons."""
+    limit, done, step = min(len(old) - start, len(new) - index), 0, 1
+    while step := min(step, limit - done):
+        if old[start + done : start + done + step] == new[index + done : index + done + step]:
+            done, step = done + step, step * 4
+        else:
+            limit, step = done + step - 1, step // 2
+    return done
 
 
 def _continues(base: _Base, parts: Parts) -> bool:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from replaykit.transcript.writer import write_runs
-from tests.support import chat_request, chat_response, cli, make_run
+from tests.support import ROOT, chat_request, chat_response, cli, cli_json, make_run
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +65,9 @@ def test_duckdb_reads_the_parquet_export(folder, tmp_path):
     query = f"SELECT model, count(*), sum(cache_read_tokens) FROM '{tmp_path}/c.parquet' GROUP BY 1"
     cached = sum(number * (1 + number % 3) for number in range(10, 20))
     assert duckdb.sql(query).fetchall() == [("gpt-4o-mini", 20, cached)]
+
+
+def test_an_experiment_is_reported_alike_by_several_processes():
+    report = ["bench", "report", ROOT / "transcripts/retail"]
+
+    assert cli_json(*report, "--jobs", 2) == cli_json(*report)

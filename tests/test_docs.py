@@ -1,0 +1,70 @@
+"""The docs and the schemas say what the program does."""
+
+import json
+import re
+from typing import get_args
+
+import jsonschema
+import pytest
+
+import replaykit
+from replaykit.cli.output import json_text
+from replaykit.cli.schema import Kind, schema_of
+from tests.released.surface import command_lines
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TRANSCRIPTS = [*(ROOT / "transcripts").rglob("*.jsonl"), ROOT / "tests/released/1/run.jsonl"]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@pytest.mark.parametrize("kind", get_args(Kind))
+def test_the_schemas_are_current(kind):
+    stored = json.loads((ROOT / f"schemas/{kind}.schema.json").read_text("utf-8"))
+
+    assert stored == json.loads(json_text(schema_of(kind))), "run `make schemas`"
+
+
+def test_the_schema_takes_real_lines_and_refuses_a_wrong_one():
+    validator = jsonschema.Draft202012Validator(schema_of("transcript"))
+
+    for line in TRANSCRIPTS[-1].read_bytes().splitlines():
+        validator.validate(json.loads(line))
+    assert not validator.is_valid({"type": "call", "run": "r", "seq": "one"})
+
+
+def test_the_reader_on_the_format_page_rebuilds_every_request():
+    source = re.search(r"```python\n(.*?)```", (ROOT / "docs/format.md").read_text("utf-8"), re.S)
+    exec(source[1], reader := {})
+
+    for path in TRANSCRIPTS:
+        calls = [call for run in replaykit.read(path) for call in run.calls if call.request]
+        expected = [json.dumps(c.request.json) for c in calls if c.request.json is not None]
+        rebuilt = map(json.dumps, reader["requests"](path.read_bytes().splitlines()))
+        assert sorted(rebuilt) == sorted(expected)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
+
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / target if target else page
+        assert linked.exists() and (not anchor or anchor in anchors(linked)), (target, anchor)
+
+
+@each_page
+def test_commands_use_flags_that_exist(page):
+    known, text = set(command_lines()), page.read_text("utf-8").replace("\\\n", " ")
+
+    for command, rest in re.findall(
+        r"(?:^|`|: )(replaykit (?:bench )?[a-z]+)([^\n`#|]*)", text, re.M
+    ):
+        if command in known:
+            for flag in re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0]):
+                assert f"{command} {flag}" in known
