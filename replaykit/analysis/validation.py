@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from replaykit import dialects
 from replaykit.errors import LimitError, Problem
@@ -26,6 +26,9 @@ def contradictions(run: Run) -> Iterator[Problem]:
         except LimitError as error:
             yield Problem(run.source, line, f"call {call.seq}: {error}")
             continue
+        if call.usage and derived.usage:  # a later release may read counts that the writer did not
+            unread = {name: None for name, count in asdict(call.usage).items() if count is None}
+            derived.usage = replace(derived.usage, **unread)
         for name in _DERIVED:
             if getattr(call, name) != getattr(derived, name):
                 says, gives = (_shown(getattr(each, name)) for each in (call, derived))

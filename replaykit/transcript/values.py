@@ -109,13 +109,14 @@ def shared_objects(a: Sequence[Any], b: Sequence[Any]) -> int:
     return next(compress(count(), map(is_not, a, b)), min(len(a), len(b)))
 
 
-def common_prefix(a: str, b: str, a_start: int = 0, b_start: int = 0) -> int:
-    """Count the code points that agree from the given starts, in few slice comparisons."""
+def common_prefix(a: Sequence[T], b: Sequence[T], a_start: int = 0, b_start: int = 0) -> int:
+    """Count the items that agree from the given starts, in few slice comparisons."""
     limit = min(len(a) - a_start, len(b) - b_start)
     done, step = 0, 64
     while step and done < limit:
         step = min(step, limit - done)
-        if b.startswith(a[a_start + done : a_start + done + step], b_start + done):
+        i, j = a_start + done, b_start + done
+        if a[i : i + step] == b[j : j + step]:
             done += step
             step *= 2
         else:

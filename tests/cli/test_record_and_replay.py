@@ -73,3 +73,11 @@ def test_validate_names_a_summary_that_the_wire_contradicts(recorded):
     [problem] = json.loads(result.stdout)["problems"]
     assert (result.returncode, problem["line"]) == (1, 2)
     assert "says usage is" in problem["message"]
+
+
+def test_a_count_that_the_writer_did_not_read_is_no_contradiction(recorded):
+    text = recorded.read_text()
+    assert ',"cache_read_tokens":0' in text
+    recorded.write_text(text.replace(',"cache_read_tokens":0', ""))
+
+    assert cli_json("validate", recorded)["valid"] is True

@@ -101,3 +101,9 @@ def test_load_results_can_be_compared(tmp_path):
     results = cli_json("load", *cell, "--compare", SAMPLES / "load.json", cwd=tmp_path)
 
     assert results["changes"][0]["p50"] == results["cells"][0]["latency_ms"]["p50"] / 0.824
+
+
+def test_the_transcripts_are_still_valid():
+    paths = RUN, SAMPLES / "imported.jsonl", SAMPLES / "experiment/results"
+
+    assert cli_json("validate", *paths)["problems"] == []
