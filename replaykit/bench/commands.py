@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +17,7 @@ def split_command(command: str | list[str]) -> list[str]:
     if isinstance(command, str):
         command = command.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
-        words = shlex.split(command) if isinstance(command, str) else command
+        words = _words_of(command) if isinstance(command, str) else command
     except ValueError as error:
         raise ValueError(f"cannot be split into words: {error}.") from None
     if not words:
@@ -30,6 +31,14 @@ def split_command(command: str | list[str]) -> list[str]:
                 ' Write ["sh", "-c", "..."].'
             )
     return words
+
+
+def _words_of(command: str) -> list[str]:
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if sys.platform == "win32":
+        lexer.escape = ""  # there a backslash is part of a path
+    return list(lexer)
 
 
 def located(words: Sequence[str], home: Path, unless_in: Path | None = None) -> list[str]:

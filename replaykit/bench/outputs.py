@@ -46,12 +46,25 @@ def choose_outputs(
     return Outputs(out, transcripts or beside)
 
 
-def refuse_to_mix(jobs: Sequence[Job], folder: Path) -> None:
-    if taken := next((job for job in jobs if job.transcript_in(folder).exists()), None):
+def refuse_to_mix(jobs: Sequence[Job], files: Outputs) -> None:
+    """A fresh experiment may replace no transcript, state or result of an earlier one."""
+    for path in (job.transcript_in(files.transcripts) for job in jobs):
+        if path.exists():
+            raise ReplaykitError(
+                f"{path} is from an earlier run. Add --resume to go on with it,"
+                " or choose another --out or --transcripts-dir."
+            )
+    if (earlier := read_results(files.results)) and earlier.trials:
         raise ReplaykitError(
-            f"{taken.transcript_in(folder)} is from an earlier run. Add --resume to go on with it,"
-            " or choose another --out or --transcripts-dir."
+            f"{files.results} holds earlier results. Choose another --out, or remove it."
         )
+    states = files.states
+    for path in (states / job.name for job in jobs if job.chain):
+        if path.exists():
+            raise ReplaykitError(
+                f"{path} is the state of an earlier run. Choose another --out or"
+                " --transcripts-dir, or remove it."
+            )
 
 
 def described(settings: Settings, jobs: Sequence[Job]) -> dict[str, str]:
@@ -60,12 +73,16 @@ def described(settings: Settings, jobs: Sequence[Job]) -> dict[str, str]:
 
     redactor = Redactor(())
     redactor.learn_environment(os.environ)
+
+    def without_login(upstream: str) -> str:
+        name, equals, url = upstream.partition("=")
+        return redactor.url(upstream) if "://" in name else name + equals + redactor.url(url)
+
+    upstreams = ", ".join(map(without_login, settings.upstreams))
     facts = {
         "model": labels("model"),
         "user_model": labels("user_model"),
-        "upstream": "the stand-in"
-        if settings.dry
-        else ", ".join(map(redactor.url, settings.upstreams)),
+        "upstream": "the stand-in" if settings.dry else upstreams,
         "repeats": settings.repeats,
         "iterations": settings.iterations,
         "jobs": settings.jobs,

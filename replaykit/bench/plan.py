@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from replaykit.bench.loading import LoadedSuite
 from replaykit.errors import LimitError, ReplaykitError
+from replaykit.formats import read_runs
+from replaykit.transcript.reader import Report
+from replaykit.transcript.records import Run
 
 MAX_RUNS = 100_000
 
@@ -44,6 +47,11 @@ class Job(NamedTuple):
 
     def transcript_in(self, folder: Path) -> Path:
         return folder / f"{self.name}.jsonl"
+
+    def runs_in(self, folder: Path, report: Report) -> list[Run]:
+        """Return its attempts so far, oldest first."""
+        path = self.transcript_in(folder)
+        return list(read_runs(path, report)) if path.is_file() and path.stat().st_size else []
 
 
 def plan(suite: LoadedSuite, settings: Settings) -> list[Job]:

@@ -1,6 +1,7 @@
 """Runs a command within limits, from any thread, and leaves no process of it behind."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from replaykit.transcript.limits import MB
 
 MAX_OUTPUT_BYTES = 16 * MB
 _STDERR_KEPT_BYTES = 8192
+_LAST_WORDS = 300  # characters
 _POLL_SECONDS = 0.02
 
 
@@ -37,7 +39,10 @@ class Finished(NamedTuple):
             return f"timed out after {timeout:g} s"
         if self.status == 0:
             return None
-        last_words = (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2][-300:]
+        last_words = (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2]
+        if len(last_words) > _LAST_WORDS:
+            # Half a key would get past the redaction, so the word that is cut goes whole.
+            last_words = re.sub(r"^[\w+/=.-]*", "…", last_words[-_LAST_WORDS:])
         return f"exited with {self.status}{': ' if last_words else ''}{last_words.strip()}"
 
 

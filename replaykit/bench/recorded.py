@@ -6,7 +6,6 @@ from pathlib import Path
 from replaykit.bench.loading import LoadedSuite
 from replaykit.bench.plan import Job, Settings, plan
 from replaykit.errors import ReplaykitError
-from replaykit.formats import read_runs
 
 _NAME = re.compile(r"[^.]+\.[^.]+\.r(\d+)(?:\.i(\d+))?\.jsonl")
 
@@ -26,10 +25,8 @@ def recorded_jobs(suite: LoadedSuite, settings: Settings, folder: Path) -> list[
     """Return the planned runs that the folder holds, with the models that they were given."""
     jobs = []
     for job in plan(suite, settings):
-        path = job.transcript_in(folder)
-        if path.is_file() and path.stat().st_size:
-            *_, run = read_runs(path, lambda _: None)  # the replay itself names any damage
-            jobs.append(job._replace(labels=run.labels))
+        if runs := job.runs_in(folder, lambda _: None):  # the replay itself names any damage
+            jobs.append(job._replace(labels=runs[-1].labels))
     if not jobs:
         raise ReplaykitError(f"--replay {folder}: it holds no run of these tasks and arms.")
     return jobs

@@ -156,6 +156,10 @@ class Report(Struct, frozen=True, kw_only=True):
     environment: dict[str, str]
 
     @property
+    def breaks_a_tool_call_check(self) -> bool:
+        return any(check.holds is False for check in self.tool_call_checks)
+
+    @property
     def groups_stand_apart(self) -> bool:
         """Whether each group compares arms of its own, so that overall figures would mislead."""
         contests = {tuple(a.arm for a in group.arms) for group in self.groups if group.arms[1:]}

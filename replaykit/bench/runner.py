@@ -17,7 +17,6 @@ from replaykit.bench.processes import StoppedError
 from replaykit.bench.results import Trial
 from replaykit.bench.trials import trial_of
 from replaykit.errors import Problem, ReplaykitError
-from replaykit.formats import read_runs
 from replaykit.pricing.prices import Prices
 from replaykit.transcript.records import Call, Run
 
@@ -150,8 +149,7 @@ class Experiment:
         return replace(run, end=replace(end, end_ms=run.end.end_ms)), details
 
     def _runs_of(self, job: Job) -> list[Run]:
-        path = job.transcript_in(self._transcripts)
-        return list(read_runs(path, self._warn)) if path.exists() and path.stat().st_size else []
+        return job.runs_in(self._transcripts, self._warn)
 
     def _check_same_experiment(self, job: Job, run: Run) -> None:
         for label in _MUST_AGREE:

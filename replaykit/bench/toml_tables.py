@@ -13,6 +13,7 @@ import msgspec
 from replaykit.bench.commands import split_command
 from replaykit.bench.suite import FORMAT, Name, Table, Worktree, listed
 from replaykit.errors import ReplaykitError
+from replaykit.proxy.providers import PROVIDERS
 from replaykit.transcript.config import read_config
 from replaykit.transcript.files import open_input
 
@@ -97,9 +98,21 @@ class TomlFile:
                 path = PureWindowsPath(name)  # which knows both separators
                 if path.anchor or ".." in path.parts or not PurePosixPath(name).parts:
                     raise ValueError(f"{name!r} must be a path inside the work folder.")
-        if key == "env" and any(not name or "=" in name for name in value):
-            raise ValueError("a variable needs a name, without `=`.")
+        if key == "env":
+            _check_variables(value)
         return value
+
+
+def _check_variables(env: dict[str, str]) -> None:
+    if any(not name or "=" in name for name in env):
+        raise ValueError("a variable needs a name, without `=`.")
+    # The proxy's own value would win, and send the key meant for this host to the usual one.
+    for route, provider in PROVIDERS.items():
+        for name in provider.variables.keys() & env.keys():
+            raise ValueError(
+                f"{name} must lead to the recording proxy, so a suite cannot set it."
+                f" Give `bench run` the option --upstream {route}=URL."
+            )
 
 
 def suggestion(wrong: str, names: Iterable[str]) -> str:

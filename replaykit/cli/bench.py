@@ -31,8 +31,6 @@ Tasks = Annotated[
     list[str] | None,
     Option("--task", metavar="NAME", help="Only this task or group. Takes globs and commas."),
 ]
-
-
 Baseline = Annotated[
     str | None, Option(metavar="ARM", help="Compare with this arm. By default, the first.")
 ]
@@ -165,19 +163,12 @@ def report(
     scheduler: Scheduler = None,
 ) -> None:
     """Report on results files, or on any transcripts labelled with task and arm."""
-    from replaykit.bench.reporting import build_report
     from replaykit.cli import output
     from replaykit.cli.bench_inputs import ExperimentInputs
     from replaykit.render.experiment import experiment_blocks, experiment_csv
 
     found = ExperimentInputs(paths, choice, prices, models or [], jobs=jobs, scheduler=scheduler)
-    built = build_report(
-        found.trials,
-        baseline=baseline,
-        planned_runs=found.planned_runs,
-        settings=found.settings,
-        environment=found.environment,
-    )
+    built = found.report(baseline)
     output.report(built, experiment_blocks(built), as_json=as_json, md=md)
     if csv:
         output.write_file(csv, experiment_csv(built))
@@ -187,7 +178,7 @@ def report(
         output.write_file(html, experiment_html(built, found.trials, found.prices, choice))
     if found.unreadable:
         raise Exit(2)
-    if any(check.holds is False for check in built.tool_call_checks):
+    if built.breaks_a_tool_call_check:
         raise Exit(1)
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from replaykit.analysis.estimate import offers_for
+from replaykit.bench.report import Report
+from replaykit.bench.reporting import build_report
 from replaykit.bench.results import Results, Trial
 from replaykit.bench.trials import last_attempts, read_results, trial_of
 from replaykit.cli.inputs import Inputs, one_run
@@ -55,10 +57,17 @@ class ExperimentInputs:
             raise ReplaykitError(
                 f"{', '.join(paths)}: no run has ended there, so there is no report."
             )
-        self.planned_runs = max((found.planned_runs for found in results.values()), default=0)
-        self.settings = _joined(found.settings for found in results.values())
-        self.environment = _joined(found.environment for found in results.values())
+        self._results = list(results.values())
         self.unreadable = inputs.unreadable
+
+    def report(self, baseline: str | None = None) -> Report:
+        return build_report(
+            self.trials,
+            baseline=baseline,
+            planned_runs=max((found.planned_runs for found in self._results), default=0),
+            settings=_joined(found.settings for found in self._results),
+            environment=_joined(found.environment for found in self._results),
+        )
 
     def _measured_anew(self, stored: Trial) -> Trial:
         if not (stored.transcript and Path(stored.transcript).is_file()):

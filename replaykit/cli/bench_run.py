@@ -46,7 +46,7 @@ def run_experiment(
     jobs = recorded_jobs(suite, settings, replay) if replay else plan(suite, settings)
     files = outputs.choose_outputs(suite.name, out, replay or transcripts_dir, resume=resume)
     if not (resume or replay):
-        outputs.refuse_to_mix(jobs, files.transcripts)
+        outputs.refuse_to_mix(jobs, files)
     results = Results(
         suite=suite.name,
         started_at=datetime.now(UTC).replace(microsecond=0),
@@ -89,8 +89,8 @@ def run_experiment(
         warn(f"{plural(len(built.errors), 'run')} ended in an error.")
     if (unfinished or built.errors) and not replay:
         say(f"To go on, give the same command with: --resume --out {files.results}")
-    broken = any(check.holds is False for check in built.tool_call_checks)
-    return 128 + signals[0] if signals else int(bool(unfinished or built.errors or broken))
+    failed = unfinished or built.errors or built.breaks_a_tool_call_check
+    return 128 + signals[0] if signals else int(bool(failed))
 
 
 def _watch(experiment: Experiment, results: Results, path: Path, verbose: bool) -> None:

@@ -1,3 +1,4 @@
+import os
 import textwrap
 
 import pytest
@@ -20,6 +21,16 @@ def ask(text, **headers):
 def report(**metrics):
     Path(os.environ["REPLAYKIT_METRICS"]).write_text(json.dumps(metrics))
 """
+
+
+@pytest.fixture(autouse=True)
+def plain_git(monkeypatch):
+    """Keep the developer's signing and hooks away, and their repository when run from a hook."""
+    for name in os.environ:
+        if name.startswith("GIT_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
 
 
 @pytest.fixture

@@ -2,10 +2,12 @@ import codecs
 import random
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import jsonschema
 import pytest
 
+from replaykit.bench.commands import split_command
 from replaykit.bench.loading import (
     builtin_suites,
     chosen_arms,
@@ -31,6 +33,10 @@ SMALL = '[arms.a]\n[tasks.t]\nprompt = "é"\n'
         (
             "[arms.a]\nenv = {K = 3}",
             ":3: arms.a.env.K: expected string, got whole number. Put it in",
+        ),
+        (
+            "[arms.a]\nenv.OPENAI_BASE_URL = 'http://localhost:8080/v1'",
+            ":3: arms.a.env: OPENAI_BASE_URL must lead to the recording proxy",
         ),
         (SMALL + "check.matches = '('", ":5: tasks.t.check.matches: '(' is no regular expression"),
         (SMALL + "wrong = [{}, {anser = 'x'}]", ":5: tasks.t.wrong[1].anser: no such field"),
@@ -89,6 +95,16 @@ def test_a_command_copied_from_a_web_page_is_split_at_its_no_break_spaces(write_
     suite = load_suite(write_suite('arms.a.command = "node\xa0agent.js"\n[tasks.t]'))
 
     assert suite.arms["a"].command == ["node", "agent.js"]
+
+
+@pytest.mark.parametrize(
+    ("platform", "words"), [("linux", ["a b", "c d"]), ("win32", ["a\\", "b", "c d"])]
+)
+def test_a_backslash_escapes_except_on_windows(platform, words):
+    with patch.object(sys, "platform", platform):
+        found = split_command(r'a\ b "c d"')
+
+    assert found == words
 
 
 @pytest.mark.parametrize("name", builtin_suites())

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from replaykit.bench.processes import Finished
 from replaykit.errors import ReplaykitError
 from tests.bench.command import bench, findings
 from tests.support import REPLAYKIT, ROOT, chat_response
@@ -184,16 +186,14 @@ def test_state_survives_a_resume_and_can_start_another_run(write_suite, run):
     assert sorted(path.name for path in last.iterdir()) == ["a1", "a2", "a3"]
 
 
-def test_the_budget_stops_a_runaway_agent(write_suite, run, upstream):
-    write_suite(ONE_TASK, "while True: ask('again'); time.sleep(0.05)")
+def test_the_budget_stops_an_agent_and_holds_for_a_resume(write_suite, run, upstream):
+    write_suite(ONE_TASK, "ask('a'); ask('b'); ask('c'); time.sleep(60)")
 
     report = run("--max-cost", CALL_USD * 2.5, status=1)
 
     assert "unfinished: 0 of its 1 runs" in report["notes"][0]
-    assert len(upstream.received) >= 3
-    paid = len(upstream.received)
     run("--max-cost", CALL_USD * 2.5, "--resume", status=1)
-    assert len(upstream.received) == paid
+    assert len(upstream.received) == 3
 
 
 def test_a_budget_that_cannot_be_kept_stops_the_run(write_suite, run, upstream):
@@ -227,6 +227,45 @@ def test_earlier_work_is_neither_overwritten_nor_mixed_in(write_suite, run):
         run("--resume", "--dry")
     with pytest.raises(ReplaykitError, match=r"agent\.py exists, and is no results file"):
         bench("run", ".", "--dry", "--out", "agent.py")
+
+
+def test_results_and_states_are_kept_when_their_transcripts_are_gone(write_suite, run):
+    write_suite("arms.m.keep_state = 'suite'\ntasks.a = {}", REMEMBERING)
+    run()
+    shutil.rmtree("out")
+
+    with pytest.raises(ReplaykitError, match=r"out\.json holds earlier results"):
+        run()
+    Path("out.json").unlink()
+    with pytest.raises(ReplaykitError, match="is the state of an earlier run"):
+        run("--state", "out.state/a.m.r1", "--iterations", 2)
+
+    assert [path.name for path in Path("out.state/a.m.r1").iterdir()] == ["a1"]
+
+
+def test_a_replay_passes_over_a_transcript_that_was_cut_in_its_first_line(write_suite, run):
+    write_suite(ONE_TASK)
+    run()
+    Path("out/t.a.r2.jsonl").write_bytes(Path("out/t.a.r1.jsonl").read_bytes()[:30])
+
+    assert bench("run", ".", "--replay", "out")["arms"][0]["runs"] == 1
+
+
+@pytest.mark.parametrize("name", ["", "openai="])
+def test_an_upstreams_login_reaches_no_file_or_report(write_suite, upstream, tmp_path, name):
+    write_suite(ONE_TASK)
+    url = upstream.url.replace("//", "//me:hunter2@") + "/v1?key=hunter3"
+
+    report = bench("run", ".", "--upstream", name + url, "--out", "out.json")
+
+    assert report["settings"]["upstream"] == f"{name}{upstream.url}/v1?key=[REDACTED]"
+    assert [path for path in tmp_path.rglob("*.json*") if b"hunter" in path.read_bytes()] == []
+
+
+def test_a_long_complaint_is_not_cut_inside_a_key():
+    stderr = "bad key 0123456789abcdefghijklmn " + "x" * 280
+
+    assert Finished(1, "", stderr, 0).failure(1) == "exited with 1: … " + "x" * 280
 
 
 def test_a_key_that_the_agent_prints_reaches_no_file(write_suite, run, monkeypatch):

@@ -70,6 +70,5 @@ def test_intervals_cover_the_truth_and_equal_arms_are_seldom_called_different(de
 def test_among_several_equal_arms_any_false_finding_is_still_rare():
     shares = false_findings(arms=3, experiments=200)
 
-    assert (
-        0.01 <= shares["any other figure"] <= 0.08
-    )  # eight comparisons, each at 5% if uncorrected
+    # Eight comparisons, each at 5% if uncorrected.
+    assert 0.01 <= shares["any other figure"] <= 0.08

@@ -26,7 +26,7 @@ def serve(command: Sequence[str], folder: Path) -> Iterator[Server]:
     """The command prints its URL, and serves until its standard input ends."""
     pipe = subprocess.PIPE
     with (
-        tempfile.TemporaryFile("w+", errors="replace") as log,
+        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log,
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, cwd=folder) as process,
     ):
         assert process.stdout
