@@ -1,6 +1,7 @@
 """Joins analysis to the exporters, and writes their files whole or not at all."""
 
 import secrets
+import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -122,6 +123,8 @@ def _output(path: Path) -> Iterator[IO[bytes]]:
         draft = target.with_name(f".{secrets.token_hex(4)}.partial")
         try:
             with draft.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)  # a private file stays private
                 yield file
             draft.replace(target)
         finally:

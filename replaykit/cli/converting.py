@@ -1,6 +1,7 @@
 """What `import` and `export` share: the runs to convert, and the last word."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -19,11 +20,10 @@ def convert(
     keep: Callable[[Run], bool] = lambda run: True,
 ) -> None:
     """Hand `write` the runs one at a time. With none to write, `out` is left as it was."""
-    target = out.resolve()
-    if any(path != "-" and Path(path).resolve() == target and out.is_file() for path in paths):
+    if any(_is_same_file(path, out) for path in paths):
         raise ReplaykitError(f"{out} is being read. Choose another --out.")
     inputs = Inputs(paths, choice)
-    inputs.files = [f for f in inputs.files if f.named or Path(f.path).resolve() != target]
+    inputs.files = [file for file in inputs.files if not _is_same_file(file.path, out)]
     runs = filter(keep, inputs.runs())
     first = next(runs, None)
     if first is None:
@@ -38,3 +38,10 @@ def convert(
     write(map(counted, chain([first], runs)))
     say(f"Wrote {plural(len(sizes), 'run')} with {plural(sum(sizes), 'call')} to {out}")
     inputs.finish()
+
+
+def _is_same_file(path: str, out: Path) -> bool:
+    """Two names may be one file, by a link or by letter case."""
+    with suppress(OSError):
+        return path != "-" and out.is_file() and out.samefile(path)
+    return False

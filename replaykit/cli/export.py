@@ -1,3 +1,5 @@
+"""`replaykit export`"""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -5,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from replaykit.cli.options import Paths, PricesFile, RunChoice
+from replaykit.errors import ReplaykitError
 
 if TYPE_CHECKING:
     from replaykit.transcript.records import Run
@@ -32,8 +35,11 @@ def command(
     """Write runs as a table of calls, or in another tool's format."""
     from replaykit.api.exporting import export_runs
     from replaykit.cli.converting import convert
+    from replaykit.formats.native import is_transcript
     from replaykit.pricing.prices import Prices
 
+    if to != Target.EXPANDED and is_transcript(out):
+        raise ReplaykitError(f"{out} is a transcript, which would be lost. Choose another --out.")
     table = Prices.load(prices)
     convert(
         paths,

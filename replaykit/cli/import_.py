@@ -1,9 +1,12 @@
+"""`replaykit import`"""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from replaykit.cli.options import Paths, RunChoice
+from replaykit.errors import ReplaykitError
 
 
 def command(
@@ -21,6 +24,8 @@ def command(
     from replaykit.formats.native import refreshed
     from replaykit.transcript.writer import write_runs
 
+    if str(out) == "-":
+        raise ReplaykitError("import writes a file. To print: export --to expanded --out -")
     convert(
         paths, run, out, lambda runs: write_runs(out, map(refreshed, runs), overwrite=overwrite)
     )

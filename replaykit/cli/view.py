@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -30,7 +31,6 @@ def command(
 ) -> None:
     """Write one HTML page that shows the runs, and opens offline."""
     from replaykit.api.viewing import experiment_html, runs_html, viewed
-    from replaykit.bench.reporting import build_report
     from replaykit.cli.bench_inputs import ExperimentInputs
     from replaykit.cli.inputs import Inputs
     from replaykit.cli.output import write_file
@@ -41,13 +41,7 @@ def command(
         raise ReplaykitError(f"--out {out} would replace an input. Name another file.")
     if any(map(_holds_results, paths)):
         found = ExperimentInputs(paths, run, prices, [])
-        report = build_report(
-            found.trials,
-            planned_runs=found.planned_runs,
-            settings=found.settings,
-            environment=found.environment,
-        )
-        write_file(out, experiment_html(report, found.trials, found.prices, run))
+        write_file(out, experiment_html(found.report(), found.trials, found.prices, run))
         raise Exit(2 if found.unreadable else 0)
     inputs = Inputs(paths, run)
     write_file(out, runs_html(inputs.map(partial(viewed, Prices.load(prices)))))
@@ -65,4 +59,13 @@ def _holds_results(path: str) -> bool:
 def _default_name(paths: Sequence[str]) -> Path:
     stem = _LOG_SUFFIX.sub("", Path(paths[0]).name, count=1)
     plain = len(paths) == 1 and stem.strip(".-") and not re.search(r"[*?\[]", stem)
-    return Path(f"{stem if plain else 'runs'}.html")
+    path = Path(f"{stem if plain else 'runs'}.html")
+    if path.is_file() and not _is_own_page(path):
+        raise ReplaykitError(f"{path} exists, and replaykit did not write it. Give --out FILE.")
+    return path
+
+
+def _is_own_page(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b'<meta name="generator" content="replaykit">' in file.read(4096)
+    return False

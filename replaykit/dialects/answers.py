@@ -10,11 +10,12 @@ from zlib import crc32
 
 from replaykit.dialects import summarize
 from replaykit.dialects.eventstream import frames
+from replaykit.dialects.payloads import parsed
 from replaykit.errors import LimitError
 from replaykit.transcript.bodies import Chunk, store_response
 from replaykit.transcript.records import Call
 from replaykit.transcript.redaction import REDACTED, Redactor
-from replaykit.transcript.values import dumps, loads
+from replaykit.transcript.values import dumps
 
 _DATA_LINE = re.compile(rb"(?<=^data:)( ?\{.*\})", re.MULTILINE)
 _DELTA_FIELDS = frozenset(
@@ -52,31 +53,24 @@ def with_response(
     return summarize(call, clean)
 
 
-def _parsed(data: bytes) -> Any:
-    try:
-        return loads(data)
-    except ValueError:
-        return None
-
-
 def _redact_events(body: bytes, redactor: Redactor) -> bytes:
     if body.startswith(b"["):  # Gemini's stream as one array
-        events = _parsed(body)
+        events = parsed(body)
         changed = isinstance(events, list) and _redact_deltas(events, redactor)
         return dumps(events) if changed else body
     parts = _DATA_LINE.split(body)
-    events = [_parsed(part) for part in parts[1::2]]
+    events = [parsed(part) for part in parts[1::2]]
     for index in _redact_deltas(events, redactor):
         parts[2 * index + 1] = b" " + dumps(events[index])
     return b"".join(parts)
 
 
 def _redact_frames(body: bytes, redactor: Redactor) -> bytes:
-    payloads = [_parsed(payload) for _, payload in frames(body)]
+    payloads = [parsed(payload) for _, payload in frames(body)]
     wrapped = [isinstance(each, dict) and isinstance(each.get("bytes"), str) for each in payloads]
     try:
         sent = [
-            _parsed(b64decode(payload["bytes"])) if inside else payload
+            parsed(b64decode(payload["bytes"])) if inside else payload
             for payload, inside in zip(payloads, wrapped, strict=True)
         ]
     except ValueError:

@@ -16,9 +16,10 @@ def frames(body: bytes) -> Iterator[tuple[dict[str, str], bytes]]:
         length, headers_length, _ = _PRELUDE.unpack_from(body, start)
         headers_start = start + _PRELUDE.size
         payload_start, end = headers_start + headers_length, start + length
-        if end > len(body) or payload_start > end - _CHECKSUM_BYTES:
+        payload_end = end - _CHECKSUM_BYTES
+        if end > len(body) or payload_start > payload_end:
             return
-        yield _headers(body[headers_start:payload_start]), body[payload_start : end - 4]
+        yield _headers(body[headers_start:payload_start]), body[payload_start:payload_end]
         start = end
 
 

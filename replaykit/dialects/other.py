@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from replaykit.dialects import anthropic, bedrock_converse, gemini, openai_shared
-from replaykit.dialects.fields import Json, count, label, obj, objects, string
+from replaykit.dialects.fields import Json, count, label, obj, objects
 from replaykit.dialects.payloads import payloads
 from replaykit.transcript.prompt import Reply
 from replaykit.transcript.records import Usage, sum_known
@@ -84,7 +84,5 @@ def _vertex_embedding_tokens(body: Json) -> int | None:
 
 
 def _bedrock_headers(headers: Mapping[str, str]) -> Usage | None:
-    texts = (
-        string(headers.get(f"x-amzn-bedrock-{side}-token-count")) for side in ("input", "output")
-    )
-    return _tokens(*(int(text) if re.fullmatch(r"[0-9]{1,14}", text) else None for text in texts))
+    sides = ("input", "output")
+    return _tokens(*(headers.get(f"x-amzn-bedrock-{side}-token-count") for side in sides))

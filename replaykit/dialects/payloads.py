@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,6 @@ from replaykit.dialects.sse import event_data
 from replaykit.errors import LimitError
 from replaykit.transcript.values import lenient_decoder, loads
 
-_BOM = b"\xef\xbb\xbf"
 _STARTS_AS_JSON = re.compile(rb"\s*[\[{]")
 _ONE_LINE_EVENT = re.compile(rb"\n(?:data: *)?(\{.*)")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[]*")
@@ -28,9 +28,9 @@ def payloads(body: bytes, content_type: str) -> list[Json]:
     """
     if "eventstream" in content_type.lower() or body[:1] == b"\0":
         return [_aws_event(headers, payload) for headers, payload in frames(body)]
-    body = body.removeprefix(_BOM)
+    body = body.removeprefix(BOM_UTF8)
     if _STARTS_AS_JSON.match(body):
-        whole = _parse(body)
+        whole = parsed(body)
         return objects([whole] if type(whole) is dict else whole) or list(_leading_objects(body))
     if lines := _ONE_LINE_EVENT.findall(b"\n" + body):
         try:
@@ -40,7 +40,8 @@ def payloads(body: bytes, content_type: str) -> list[Json]:
     return [event for data in event_data(body) for event in _leading_objects(data)]
 
 
-def _parse(data: bytes) -> Any:
+def parsed(data: bytes) -> Any:
+    """Return None for what is no JSON."""
     try:
         return loads(data)
     except (ValueError, LimitError):
@@ -61,7 +62,7 @@ def _leading_objects(data: bytes) -> Iterator[Json]:
 
 def _aws_event(headers: dict[str, str], payload: bytes) -> Json:
     """Give a Converse event as `{its type: its payload}`, and an InvokeModel one unwrapped."""
-    content = obj(_parse(payload))
+    content = obj(parsed(payload))
     if failure := headers.get(":exception-type") or headers.get(":error-code"):
         message = label(
             content.get("message"), content.get("Message"), headers.get(":error-message")
@@ -71,6 +72,6 @@ def _aws_event(headers: dict[str, str], payload: bytes) -> Json:
     if kind != "chunk":
         return {kind: content}
     try:
-        return obj(_parse(b64decode(string(content.get("bytes")))))
+        return obj(parsed(b64decode(string(content.get("bytes")))))
     except ValueError:
         return {}

@@ -1,10 +1,14 @@
 """replaykit's own transcripts, as one of the formats that can be imported."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from replaykit import dialects
+from replaykit.errors import ReplaykitError
+from replaykit.transcript.files import open_input
 from replaykit.transcript.records import Call, Run
 
 _LINE_TYPE = r'"type"\s*:\s*"(?:run|call)"'
@@ -24,6 +28,14 @@ def recognises(head: str) -> bool:
             return True
         # A damaged line may leave braces open, so each line that starts with one starts afresh.
         depth = 1 if token[0] == "\n{" else depth + (token[0] == "{") - (token[0] == "}")
+    return False
+
+
+def is_transcript(path: Path) -> bool:
+    if str(path) == "-" or not path.is_file():
+        return False
+    with suppress(ReplaykitError), open_input(path) as file:
+        return recognises(file.head)
     return False
 
 

@@ -40,5 +40,8 @@ def test_a_command_line_replays_on_another_day_but_not_on_another_task(
 
     with replaykit.replay(path) as proxy:
         assert ask(proxy, after) == 200
-    with pytest.raises(Exception, match="has no answer"), replaykit.replay(path) as proxy:
+    with (
+        pytest.raises(replaykit.ReplayError, match="has no answer"),
+        replaykit.replay(path) as proxy,
+    ):
         ask(proxy, after, "Cancel A17.")

@@ -12,10 +12,12 @@ from replaykit.api.exporting import export_runs
 from replaykit.errors import ReplaykitError
 from replaykit.pricing.prices import Prices
 from replaykit.transcript.records import Usage
+from replaykit.transcript.writer import write_runs
 from tests.formats import logs
 from tests.formats.logs import SAMPLES, read, write
 from tests.formats.test_every_format import expected, gist
-from tests.support import chat_response, cli, make_run
+from tests.render.command import cli
+from tests.support import chat_response, make_run
 
 
 def export(runs, to, out):
@@ -124,14 +126,51 @@ def test_an_expanded_transcript_can_be_edited_and_packed_again(tmp_path):
 
 @pytest.mark.parametrize(
     ("to", "out", "message"),
-    [("har", "old.har", "kept no HTTP traffic"), ("csv", "log", "is being read")],
+    [
+        ("har", "old.har", "kept no HTTP traffic"),
+        ("csv", "log", "is being read"),
+        ("csv", "linked", "is being read"),
+        ("csv", "run.jsonl", "is a transcript"),
+    ],
 )
 def test_a_refused_export_loses_nothing(tmp_path, to, out, message):
     log = write(tmp_path / "log", logs.codex())
     (tmp_path / "old.har").write_text("old")
+    (tmp_path / "linked").hardlink_to(log)
+    write_runs(tmp_path / "run.jsonl", read(log))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
     result = cli("export", log, "--to", to, "--out", tmp_path / out)
 
     assert (result.returncode, message in result.stderr) == (2, True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
+    out = tmp_path / "calls.csv"
+    out.touch(0o600)
+    before = out.stat().st_mode
+
+    export(read(write(tmp_path / "log", logs.codex())), "csv", out)
+
+    assert out.stat().st_mode == before and out.stat().st_size
+
+
+def test_import_makes_no_file_named_like_standard_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    result = cli("import", write(tmp_path / "log", logs.codex()), "--out", "-")
+
+    assert (result.returncode, (tmp_path / "-").exists()) == (2, False)
+
+
+def test_view_replaces_its_own_page_unasked_but_no_other(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log, page = write(tmp_path / "index.jsonl", logs.codex()), tmp_path / "index.html"
+    assert [cli("view", log).returncode for _ in range(2)] == [0, 0]
+    page.write_bytes(b"<h1>Mine</h1>")
+
+    result = cli("view", log)
+
+    assert (result.returncode, page.read_bytes()) == (2, b"<h1>Mine</h1>")
+    assert "Give --out FILE" in result.stderr

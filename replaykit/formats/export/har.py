@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Iterable
 from http.client import responses
-from importlib.metadata import version
 from typing import IO
 from urllib.parse import parse_qsl
 
@@ -12,10 +11,11 @@ from replaykit.formats.builder import EPOCH
 from replaykit.transcript.bodies import request_body, response_body
 from replaykit.transcript.records import Call, Request, Response, Run
 from replaykit.transcript.values import dumps
+from replaykit.version import VERSION
 
 
 def write(runs: Iterable[Run], file: IO[bytes]) -> None:
-    creator = dumps({"name": "replaykit", "version": version("replaykit")})
+    creator = dumps({"name": "replaykit", "version": VERSION})
     file.write(b'{"log":{"version":"1.2","creator":%s,"entries":[' % creator)
     pages: list[Json] = []
     separator = b""
