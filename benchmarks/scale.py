@@ -101,7 +101,7 @@ def reading(folder):
 
 
 def growth(folder):
-    """Times are of the work alone, with start-up left out, since that would flatter the ratio."""
+    """`seconds` is the work alone, since start-up flatters the whole command's ratio."""
     inputs = {}
     for calls in (200, 2000):
         for hostile in (False, True):
@@ -124,11 +124,9 @@ def growth(folder):
             replaykit.analyze(path)
             times.append(time.perf_counter() - began)
         found[name] = {"seconds": median(times), "peak_mb": peak_mb(analyze(path))}
-    return found | {
-        "2000 files, whole command": interleaved(
-            3, one_job_s=analyze(target), two_jobs_s=analyze(target, "--jobs", "2")
-        )
-    }
+        found[name] |= interleaved(3, command_s=analyze(path))
+    found[name] |= interleaved(3, two_jobs_s=analyze(path, "--jobs", "2"))
+    return found
 
 
 def start_up(folder):

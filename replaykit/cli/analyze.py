@@ -1,6 +1,8 @@
 """`replaykit analyze`"""
 
+from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from replaykit.analysis.summary import RunSummary
     from replaykit.pricing.prices import Prices
     from replaykit.transcript.records import Run
+
+_JSON_IN_MEMORY = 4_000_000  # bytes
 
 
 def command(
@@ -37,12 +41,10 @@ def command(
     """Show calls, tokens, cost, cache misses, tools and loops."""
     from replaykit.analysis.loops import load_detector
     from replaykit.analysis.loops.comparison import compare_detectors
-    from replaykit.analysis.summary import add_up
     from replaykit.cli.inputs import Inputs
-    from replaykit.cli.output import report, write_file
+    from replaykit.cli.output import report
     from replaykit.pricing.prices import Prices
     from replaykit.render.loops import comparison_blocks
-    from replaykit.render.summary import analysis_blocks, analysis_csv
 
     names = detector or []
     if len(names) > 2 or (len(names) == 2 and csv):
@@ -50,17 +52,47 @@ def command(
     settings = [*map(load_detector, names)] or [load_detector()]
     work = partial(_summaries, Prices.load(prices), settings)
     inputs = Inputs(paths, run, jobs=jobs, scheduler=scheduler)
-    first, *second = zip(*inputs.map(work), strict=True)
-    if second:
-        comparison = compare_detectors(names[0], first, names[1], second[0])
+    if len(names) == 2:
+        first, second = zip(*inputs.each(work), strict=True)
+        comparison = compare_detectors(names[0], first, names[1], second)
         report(comparison, comparison_blocks(comparison), as_json=as_json, md=md)
     else:
-        analysis = add_up(first)
-        blocks = analysis_blocks(analysis, every_call=calls) if md or not as_json else []
-        report(analysis, blocks, as_json=as_json, md=md)
-        if csv:
-            write_file(csv, analysis_csv(analysis))
+        summaries = (summary for [summary] in inputs.each(work))
+        _report(summaries, every_call=calls, as_json=as_json, md=md, csv=csv)
     inputs.finish()
+
+
+def _report(
+    summaries: Iterable["RunSummary"],
+    *,
+    every_call: bool,
+    as_json: bool,
+    md: Path | None,
+    csv: Path | None,
+) -> None:
+    """Only the calls that people will be shown stay in memory."""
+    from tempfile import SpooledTemporaryFile
+
+    from msgspec.structs import replace
+
+    from replaykit.analysis.summary import add_up
+    from replaykit.cli.output import SpooledList, report, write_file
+    from replaykit.render.summary import RUNS_IN_FULL, analysis_blocks, analysis_csv
+
+    with SpooledTemporaryFile(_JSON_IN_MEMORY) as spool:
+        listed = SpooledList(spool)
+        runs: list[RunSummary] = []
+        for summary in summaries:
+            if as_json:
+                listed.append(summary)
+            shown = every_call or len(runs) < RUNS_IN_FULL
+            runs.append(summary if shown else replace(summary, calls=[]))
+        analysis = add_up(runs)
+        blocks = analysis_blocks(analysis, every_call=every_call) if md or not as_json else []
+        rest = replace(analysis, runs=[])
+        report(rest, blocks, as_json=as_json, md=md, print_json=listed.print_in)
+    if csv:
+        write_file(csv, analysis_csv(analysis))
 
 
 def _summaries(

@@ -68,17 +68,19 @@ class Inputs:
             self._note(problems, failure)
 
     def map(self, work: Callable[[Run], T], *, needed: bool = True) -> list[T]:
+        return list(self.each(work, needed=needed))
+
+    def each(self, work: Callable[[Run], T], *, needed: bool = True) -> Iterator[T]:
         """Apply `work`, which must pickle, to every run. If `needed`, none ends the command."""
-        values: list[T] = []
+        self._runs_read = 0
         task = partial(work_on_file, work, self._choice)
         results = spread(task, self.files, self._jobs, self._scheduler)
         for result in tracked(results, len(self.files), "Files"):
             self._note(result.problems, result.error)
-            values += result.values
-        self._runs_read = len(values)
-        if needed and not values:
+            self._runs_read += len(result.values)
+            yield from result.values
+        if needed and not self._runs_read:
             self.finish()
-        return values
 
     def _note(self, problems: list[Problem], failure: str | None) -> None:
         if self._warns:

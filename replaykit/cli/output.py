@@ -1,8 +1,10 @@
 """What commands print and write."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -36,6 +38,25 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
+class SpooledList:
+    """A long list in a JSON result, which waits on disk until the rest of the result is known."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def append(self, item: object) -> None:
+        text = b"\n" + json_text(item).rstrip()
+        self._file.write(b"," * bool(self._file.tell()) + text.replace(b"\n", b"\n    "))
+
+    def print_in(self, result: object) -> None:
+        """Print the result, with these items in place of its first empty list."""
+        head, _, tail = json_text(result).partition(b"[]")
+        self._file.seek(0)
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(chain([head, b"["], self._file, [b"\n  ]", tail]))
+        sys.stdout.buffer.flush()
+
+
 def write_file(path: Path, content: str | bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -47,7 +68,14 @@ def write_file(path: Path, content: str | bytes) -> None:
     say(Span(f"Wrote {path}", "dim"))
 
 
-def report(value: object, blocks: Iterable[Block], *, as_json: bool, md: Path | None) -> None:
+def report(
+    value: object,
+    blocks: Iterable[Block],
+    *,
+    as_json: bool,
+    md: Path | None,
+    print_json: Callable[[object], None] = print_json,
+) -> None:
     """Print a result as JSON or for people, and write its Markdown if asked."""
     blocks = list(blocks) if md or not as_json else []
     try:

@@ -21,13 +21,13 @@ from replaykit.render.text import (
 )
 
 _MOST_CALLS = 40
-_RUNS_IN_FULL = 3
+RUNS_IN_FULL = 3
 
 
 def analysis_blocks(analysis: Analysis, *, every_call: bool = False) -> list[Block]:
     runs = analysis.runs
     blocks: list[Block] = []
-    if every_call or len(runs) <= _RUNS_IN_FULL:
+    if every_call or len(runs) <= RUNS_IN_FULL:
         for run in runs:
             blocks += run_blocks(run, every_call=every_call)
     if len(runs) > 1:
@@ -175,7 +175,7 @@ def _overview(analysis: Analysis) -> list[Block]:
     blocks = [Heading(plural(len(runs), "run")), *stand_in_blocks(runs)]
     table = _without_empty_columns([*columns, *_FIGURES, Column("Findings")], rows)
     blocks += [table, Facts(facts, "In all")]
-    if len(runs) > _RUNS_IN_FULL:
+    if len(runs) > RUNS_IN_FULL:
         blocks.append(Paragraph(Span("For one in full: replaykit analyze FILE --run N", "dim")))
     return blocks
 

@@ -202,7 +202,7 @@ class Redactor:
 
 
 def _holds_secret_field(text: str) -> bool:
-    return 'ey"' in text or '_token"' in text or '_secret"' in text or 'orization"' in text
+    return any(map(text.lower().__contains__, ('key"', '_token"', '_secret"', 'orization"')))
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -31,6 +32,13 @@ def alone(folder):
     assert (status, report["total"]["runs"], report["total"]["model_calls"]) == (2, 20, 39)
     assert "07.jsonl:" in said and "notes.jsonl is no transcript" in said
     return outcome
+
+
+def test_every_run_keeps_its_calls_in_json_and_when_they_are_asked_for(folder, alone):
+    shown = cli("analyze", "logs", "--calls", cwd=folder).stdout
+
+    assert [len(run["calls"]) for run in alone[1]["runs"]] == [1 + n % 3 for n in range(20)]
+    assert len(re.findall(r"^Calls$", shown, re.MULTILINE)) == 20
 
 
 def test_several_processes_give_the_results_of_one(folder, alone):

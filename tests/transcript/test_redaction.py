@@ -63,6 +63,15 @@ def test_credentials_leave_urls_and_commands():
     ]
 
 
+@pytest.mark.parametrize("name", ["api_key", "API_KEY", "Authorization", "REFRESH_TOKEN"])
+def test_a_member_named_like_a_credential_is_blanked_in_any_letter_case(name):
+    raw = '{"%s": "%s"}'
+
+    clean = Redactor().data((raw % (name, "plain-words-without-shape")).encode())
+
+    assert clean.decode() == raw % (name, "[REDACTED]")
+
+
 def test_a_users_pattern_leaves_json_valid():
     raw = b'{"created": 17000000, "text": "card 12345678"}'
 
