@@ -42,8 +42,8 @@ def own_proxy_cells(
             write_runs(history, [answered(recorded)], overwrite=True)
             for endpoint in endpoints:
                 if endpoint == "replay":
-                    random.Random(seed).shuffle(recorded)
-                    yield from _replay_cells(history, recorded, concurrencies, operations)
+                    drawn = _by_random_conversation(recorded, seed)
+                    yield from _replay_cells(history, drawn, concurrencies, operations)
                     continue
                 shutil.copyfile(history, growing)
                 fields = _STREAMED if endpoint == "record-streamed" else {}
@@ -56,6 +56,13 @@ def own_proxy_cells(
                             lanes.append([body | fields for body in bodies])
                             first += (share // TURNS + 2) * TURNS + 1  # a conversation of its own
                         yield _cell(endpoint, size, proxy.url, lanes)
+
+
+def _by_random_conversation(recorded: list[Json], seed: int) -> list[Json]:
+    """Single calls drawn at random would repeat more messages in a small run than in a large."""
+    starts = list(range(0, len(recorded), TURNS))
+    random.Random(seed).shuffle(starts)
+    return [body for start in starts for body in recorded[start : start + TURNS]]
 
 
 def _replay_cells(
@@ -74,7 +81,7 @@ def _replay_cells(
                 )
             if needed > len(left):
                 stack.close()
-                url, left = stack.enter_context(servers.replayer(history)).url, recorded[:]
+                url, left = stack.enter_context(servers.replayer(history)).url, recorded[::-1]
             lanes = [[left.pop() for _ in range(share + 1)] for share in shares]
             yield _cell("replay", len(recorded), url, lanes)
 
