@@ -28,6 +28,8 @@ def listed(*groups: Texts | None) -> list[str]:
 
 def load_settings() -> Settings:
     path, table = _find(Path.cwd())
+    if isinstance(table, dict) and isinstance(match := table.get("match"), str):
+        table["match"] = match.strip().lower()
     return convert_config(table, Settings, f"{path}: [tool.replaykit]")
 
 

@@ -233,7 +233,7 @@ def test_a_client_that_kept_the_providers_url_is_stopped(recorded):
 def test_settings_come_from_pyproject(recorded, tmp_path, monkeypatch):
     path = recorded(chat_request("at 10:00", seed=1), chat_request("never asked"))
     settings = '[tool.replaykit]\nmask = ["timestamp"]\nignore = "seed"\nallow_unused = true\n'
-    (tmp_path / "pyproject.toml").write_text(settings, encoding="utf-16")
+    (tmp_path / "pyproject.toml").write_text(settings + 'Match = "Content"', encoding="utf-16")
     monkeypatch.chdir(tmp_path)
 
     with replaykit.replay(path) as proxy:
