@@ -91,6 +91,8 @@ def offers_for(models: Iterable[str], prices: Prices) -> dict[str, Offer]:
     offers = {}
     for model in models:
         offer = prices.offer(model.strip())
+        if offer is None and "," in model:
+            raise ReplaykitError(f"{model!r} names several models. Give --model once for each.")
         if offer is None:
             near = get_close_matches(model.lower(), prices.model_names(), n=2, cutoff=0.7)
             raise ReplaykitError(

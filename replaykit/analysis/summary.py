@@ -89,7 +89,7 @@ class Total(Struct, frozen=True):
     model_calls: int
     tool_calls: int
     usage: Tokens
-    cache_hit: float | None
+    cache_hit: float | None  # of the runs that state one
     cost_usd: float | None
     unpriced_calls: int
 
@@ -182,12 +182,13 @@ def summarize_call(charge: Charge, step: Step | None = None, turn: int = 0) -> C
 
 def add_up(runs: Sequence[RunSummary]) -> Analysis:
     usage = total_usage(Usage(**asdict(run.usage)) for run in runs)
+    stating = (Usage(**asdict(run.usage)) for run in runs if run.cache_hit is not None)
     total = Total(
         runs=len(runs),
         model_calls=sum(run.model_calls for run in runs),
         tool_calls=sum(run.tool_calls for run in runs),
         usage=Tokens(**asdict(usage)),
-        cache_hit=cache_hit(usage),
+        cache_hit=cache_hit(total_usage(stating)),
         cost_usd=total_cost(run.cost_usd for run in runs),
         unpriced_calls=sum(run.unpriced_calls for run in runs),
     )

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from replaykit.bench.plan import Job, Settings
-from replaykit.bench.results import Results
+from replaykit.bench.results import Results, Trial
 from replaykit.bench.trials import read_results
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.redaction import Redactor
@@ -65,6 +65,16 @@ def refuse_to_mix(jobs: Sequence[Job], files: Outputs) -> None:
                 f"{path} is the state of an earlier run. Choose another --out or"
                 " --transcripts-dir, or remove it."
             )
+
+
+def beyond(jobs: Sequence[Job], files: Outputs) -> tuple[list[Trial], int]:
+    """Return the earlier trials that a resume leaves aside, and the runs planned in all."""
+    earlier = read_results(files.results)
+    if earlier is None:
+        return [], len(jobs)
+    own = {job.transcript_in(files.transcripts).name for job in jobs}
+    others = [trial for trial in earlier.trials if Path(trial.transcript or "").name not in own]
+    return others, max(earlier.planned_runs, len(jobs) + len(others))
 
 
 def described(settings: Settings, jobs: Sequence[Job]) -> dict[str, str]:

@@ -100,7 +100,10 @@ def run(
     from replaykit.bench.plan import Settings
     from replaykit.bench.recorded import recorded_extent
     from replaykit.cli.bench_run import run_experiment
+    from replaykit.transcript.records import STAND_IN
 
+    if upstreams == [STAND_IN]:
+        dry, upstreams = True, None
     live_only = {
         "--dry": dry,
         "--resume": resume,

@@ -47,10 +47,12 @@ def run_experiment(
     files = outputs.choose_outputs(suite.name, out, replay or transcripts_dir, resume=resume)
     if not (resume or replay):
         outputs.refuse_to_mix(jobs, files)
+    others, planned = outputs.beyond(jobs, files) if resume else ([], len(jobs))
     results = Results(
         suite=suite.name,
         started_at=datetime.now(UTC).replace(microsecond=0),
-        planned_runs=len(jobs),
+        planned_runs=planned,
+        trials=others,
         transcripts_dir=str(files.transcripts),
         settings=outputs.described(settings, jobs) | ({"replayed": "yes"} if replay else {}),
         environment=outputs.environment(),
@@ -97,7 +99,7 @@ def _watch(experiment: Experiment, results: Results, path: Path, verbose: bool) 
     """Run the experiment. The results file is written first, now and then, and last."""
 
     def save() -> float:
-        outputs.write_results(path, replace(results, trials=experiment.trials))
+        outputs.write_results(path, replace(results, trials=[*results.trials, *experiment.trials]))
         return time.monotonic()
 
     output = console(stderr=True)

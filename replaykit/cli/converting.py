@@ -8,6 +8,7 @@ from pathlib import Path
 from replaykit.cli.inputs import Inputs
 from replaykit.cli.output import say
 from replaykit.errors import ReplaykitError
+from replaykit.formats.native import is_transcript
 from replaykit.render.text import plural
 from replaykit.transcript.records import Run
 
@@ -18,6 +19,8 @@ def convert(
     out: Path,
     write: Callable[[Iterator[Run]], object],
     keep: Callable[[Run], bool] = lambda run: True,
+    *,
+    replacing: bool = True,
 ) -> None:
     """Hand `write` the runs one at a time. With none to write, `out` is left as it was."""
     if any(_is_same_file(path, out) for path in paths):
@@ -31,11 +34,18 @@ def convert(
         raise ReplaykitError(f"there is no run to write, so {out} was not written.")
     sizes: list[int] = []
 
-    def counted(run: Run) -> Run:
-        sizes.append(len(run.calls))
-        return run
+    def counted() -> Iterator[Run]:
+        for run in chain([first], runs):
+            sizes.append(len(run.calls))
+            yield run
+        if at_stake and (inputs.problems or inputs.unreadable):
+            raise ReplaykitError(
+                f"{out} is unchanged: what could not be read above would be missing from it."
+                " Mend that, or choose another --out."
+            )
 
-    write(map(counted, chain([first], runs)))
+    at_stake = replacing and is_transcript(out)
+    write(counted())
     say(f"Wrote {plural(len(sizes), 'run')} with {plural(sum(sizes), 'call')} to {out}")
     inputs.finish()
 

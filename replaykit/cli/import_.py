@@ -27,5 +27,9 @@ def command(
     if str(out) == "-":
         raise ReplaykitError("import writes a file. To print: export --to expanded --out -")
     convert(
-        paths, run, out, lambda runs: write_runs(out, map(refreshed, runs), overwrite=overwrite)
+        paths,
+        run,
+        out,
+        lambda runs: write_runs(out, map(refreshed, runs), overwrite=overwrite),
+        replacing=overwrite,
     )

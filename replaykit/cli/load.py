@@ -69,13 +69,16 @@ def command(
     from replaykit.bench.load import matrix, results
     from replaykit.bench.outputs import environment
     from replaykit.cli.inputs import Inputs
-    from replaykit.cli.output import json_text, report, say, write_file
+    from replaykit.cli.output import json_text, refuse_to_lose, report, say, write_file
     from replaykit.cli.progress import tracked
     from replaykit.proxy.routes import Routes
     from replaykit.render.load import load_blocks
+    from replaykit.render.text import plural
 
     if bool(file) != bool(url) or (not file and (header or model or stream or run)):
         raise ReplaykitError("to load a server of your own, give both: load FILE --url URL")
+    if out:
+        refuse_to_lose(out)  # before minutes of measuring
     old = results.read_load_results(compare) if compare else None
     widths = _numbers("--concurrency", concurrency or ("1" if file else "1,10,100"))
     if file and url:
@@ -95,7 +98,7 @@ def command(
         sizes, names = _numbers("--calls", calls), _endpoints(endpoint, matrix.ENDPOINTS)
         cells = matrix.own_proxy_cells(sizes, names, widths, operations or 200, seed)
         total = len(sizes) * len(names) * len(widths)
-        say(f"Measuring {total} cells against the scripted stand-in provider.")
+        say(f"Measuring {plural(total, 'cell')} against the scripted stand-in provider.")
     measured = results.LoadResults(
         schema_version=results.SCHEMA_VERSION,
         git_sha=results.git_sha(),

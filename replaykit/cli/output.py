@@ -57,7 +57,19 @@ class SpooledList:
         sys.stdout.buffer.flush()
 
 
+def refuse_to_lose(path: Path) -> None:
+    """A report can be made again; the runs that it is made from cannot."""
+    if not path.is_file():
+        return
+    from replaykit.bench.trials import read_results
+    from replaykit.formats import holds_runs
+
+    if holds_runs(path) or read_results(path):
+        raise ReplaykitError(f"{path} holds runs, which would be lost. Name another file.")
+
+
 def write_file(path: Path, content: str | bytes) -> None:
+    refuse_to_lose(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(

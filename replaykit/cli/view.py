@@ -37,8 +37,6 @@ def command(
     from replaykit.pricing.prices import Prices
 
     out = out or _default_name(paths)
-    if out.is_file() and any(Path(path).is_file() and out.samefile(path) for path in paths):
-        raise ReplaykitError(f"--out {out} would replace an input. Name another file.")
     if any(map(_holds_results, paths)):
         found = ExperimentInputs(paths, run, prices, [])
         write_file(out, experiment_html(found.report(), found.trials, found.prices, run))

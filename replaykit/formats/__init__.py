@@ -1,6 +1,7 @@
 """Reads any supported file as runs, telling its format by content."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -74,6 +75,12 @@ def read_runs(path: str | Path, report: Report) -> Iterator[Run]:
         except LimitError as error:
             place = "" if str(error).startswith(file.name) else f"{file.name}: "
             raise LimitError(f"{place}{error}") from None
+
+
+def holds_runs(path: Path) -> bool:
+    with suppress(ReplaykitError):
+        return path.is_file() and any(read_runs(path, lambda _: None))
+    return False
 
 
 def _identify(file: InputFile, report: Report) -> tuple[Log, Format]:

@@ -166,10 +166,12 @@ def _overview(analysis: Analysis) -> list[Block]:
     ]
     models = list(dict.fromkeys(model for run in runs for model in run.unpriced_models))
     calls = f"{plural(total.model_calls, 'model call')}, {plural(total.tool_calls, 'tool call')}"
+    stating = sum(run.cache_hit is not None for run in runs)
+    among = f", in the {plural(stating, 'run')} with cache figures" * (0 < stating < len(runs))
     facts: list[tuple[str, Inline]] = [
         ("Calls", calls),
         ("Tokens", tokens_text(total.usage)),
-        ("Cache hit", percent(total.cache_hit)),
+        ("Cache hit", percent(total.cache_hit) + among),
         ("Cost", cost_text(total.cost_usd, total.usage, total.unpriced_calls, models)),
     ]
     blocks = [Heading(plural(len(runs), "run")), *stand_in_blocks(runs)]

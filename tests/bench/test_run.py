@@ -229,6 +229,21 @@ def test_earlier_work_is_neither_overwritten_nor_mixed_in(write_suite, run):
         bench("run", ".", "--dry", "--out", "agent.py")
 
 
+def test_resuming_one_task_keeps_the_results_of_the_others(write_suite, run):
+    write_suite("arms.a = {}\ntasks.x = {}\ntasks.y = {}")
+    whole = run()
+
+    run("--resume", "--task", "x")
+
+    assert findings(bench("report", "out.json")) == findings(whole)
+
+
+def test_the_stand_in_as_upstream_is_a_dry_run(write_suite):
+    write_suite(ONE_TASK)
+
+    assert bench("run", ".", "--upstream", "stand-in")["settings"]["upstream"] == "the stand-in"
+
+
 def test_results_and_states_are_kept_when_their_transcripts_are_gone(write_suite, run):
     write_suite("arms.m.keep_state = 'suite'\ntasks.a = {}", REMEMBERING)
     run()

@@ -41,6 +41,16 @@ def test_every_run_keeps_its_calls_in_json_and_when_they_are_asked_for(folder, a
     assert len(re.findall(r"^Calls$", shown, re.MULTILINE)) == 20
 
 
+def test_a_run_without_cache_figures_is_left_out_of_the_total_hit(tmp_path):
+    silent = chat_response("hi", prompt=9000)
+    del silent["usage"]["prompt_tokens_details"]
+    answers = [chat_response("hi", prompt=1000, cached=800), silent]
+    write_runs(path := tmp_path / "r.jsonl", [make_run([(chat_request(), a)]) for a in answers])
+
+    assert cli_json("analyze", path)["total"]["cache_hit"] == 0.8
+    assert "80.0%, in the 1 run with cache figures" in cli("analyze", path).stdout
+
+
 def test_several_processes_give_the_results_of_one(folder, alone):
     assert analyzed(folder, "--jobs", 3) == alone
 

@@ -146,6 +146,49 @@ def test_a_refused_export_loses_nothing(tmp_path, to, out, message):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.parametrize("kind", ["log", "run.jsonl"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "analyze F --md F",
+        "analyze F --csv F",
+        "bench report F --html F",
+        "diff F F --html F",
+        "view F --out F",
+        "load --out F",
+    ],
+)
+def test_no_report_replaces_runs(tmp_path, command, kind):
+    write_runs(tmp_path / "run.jsonl", read(write(tmp_path / "log", logs.codex())))
+    path = tmp_path / kind
+    before = path.read_bytes()
+
+    result = cli(*(path if word == "F" else word for word in command.split()))
+
+    assert (result.returncode, path.read_bytes()) == (2, before)
+    assert "would be lost" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--md", "--csv", "--html"])
+def test_a_report_replaces_an_earlier_one(tmp_path, flag):
+    command = ["bench", "report", write(tmp_path / "log", logs.codex()), flag, tmp_path / "report"]
+
+    assert [cli(*command).returncode for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("command", ["import --overwrite", "export --to expanded"])
+def test_a_damaged_copy_replaces_no_transcript(tmp_path, command):
+    path, copy = tmp_path / "run.jsonl", tmp_path / "edit.jsonl"
+    write_runs(path, read(write(tmp_path / "log", logs.codex())))
+    before = path.read_bytes()
+    copy.write_bytes(before.replace(b'"seq":2', b'"seq"2'))
+
+    result = cli(*command.split(), copy, "--out", path)
+
+    assert (result.returncode, path.read_bytes()) == (2, before)
+    assert "edit.jsonl:3" in result.stderr and "is unchanged" in result.stderr
+
+
 def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
     out = tmp_path / "calls.csv"
     out.touch(0o600)

@@ -20,7 +20,7 @@ def test_the_page_is_named_after_its_input_and_never_replaces_it():
 
     assert cli("view", run).stderr == "Wrote monday.html\n"
     refused = cli("view", run, "--out", run)
-    assert refused.returncode == 2 and "would replace an input" in refused.stderr
+    assert refused.returncode == 2 and "would be lost" in refused.stderr
 
 
 def test_an_unreadable_path_exits_2_and_the_rest_is_shown():
