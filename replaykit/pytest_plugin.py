@@ -20,6 +20,7 @@ _RECORD_AGAIN = "pytest --replaykit=fork"
 _LONGEST_NAME = 100
 
 _PROXY = pytest.StashKey["Proxy"]()
+_OWNERS = pytest.StashKey[dict[Path, str]]()
 _PASSED = pytest.StashKey[bool]()
 
 
@@ -52,17 +53,36 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
-def _transcript_path(item: pytest.Item, given: str | Path | None) -> Path:
+def _marker(item: pytest.Item) -> pytest.Mark:
+    return item.get_closest_marker("replaykit") or pytest.mark.replaykit.mark
+
+
+def _given_path(item: pytest.Item) -> str | Path | None:
+    marker = _marker(item)
+    return marker.args[0] if marker.args else marker.kwargs.get("path")
+
+
+def _transcript_path(item: pytest.Item) -> Path:
     folder = item.path.parent
     if folder.is_relative_to(Path.cwd()):  # for short messages
         folder = folder.relative_to(Path.cwd())
-    if given:
+    if given := _given_path(item):
         return folder / given
     test_id = item.nodeid.partition("::")[2].replace("::", ".")
     name = re.sub(r"[^\w.,=+\[\]-]", "_", test_id, flags=re.ASCII)[:_LONGEST_NAME]
     if name != test_id:  # two ids must never share a file
         name += "-" + hashlib.sha256(test_id.encode(errors="replace")).hexdigest()[:8]
     return folder / "transcripts" / item.path.stem / f"{name}.jsonl"
+
+
+def _other_owner(item: pytest.Item) -> str | None:
+    """Of the tests that share a transcript the first records it, or each would replace it."""
+    stash = item.session.stash
+    if _OWNERS not in stash:
+        sharing = filter(_given_path, reversed(item.session.items))
+        stash[_OWNERS] = {_transcript_path(each).resolve(): each.nodeid for each in sharing}
+    owner = stash[_OWNERS].get(_transcript_path(item).resolve(), item.nodeid)
+    return None if owner == item.nodeid else owner
 
 
 def _options(marker: pytest.Mark, allowed: set[str]) -> dict[str, Any]:
@@ -78,15 +98,14 @@ def _options(marker: pytest.Mark, allowed: set[str]) -> dict[str, Any]:
 def _replaykit_proxy(request: pytest.FixtureRequest) -> Iterator[None]:
     """Automatic, so that it sets the base URLs before the test's own fixtures build clients."""
     item = request.node
-    marker = item.get_closest_marker("replaykit")
-    if marker is None and "replaykit_proxy" not in request.fixturenames:
+    if not item.get_closest_marker("replaykit") and "replaykit_proxy" not in request.fixturenames:
         yield
         return
     from replaykit.api.proxying import record, replay
 
-    marker = marker or pytest.mark.replaykit.mark
-    path = _transcript_path(item, marker.args[0] if marker.args else marker.kwargs.get("path"))
-    mode, existed = request.config.getoption("replaykit"), path.exists()
+    marker, path = _marker(item), _transcript_path(item)
+    mode = "replay" if _other_owner(item) else request.config.getoption("replaykit")
+    existed = path.exists()
     records = mode in ("record", "fork") or (mode == "missing" and not existed)
     # What a replay found has failed the test already, in `pytest_runtest_call`.
     with suppress(_TestFailedError, ReplayError), ExitStack() as stack:
@@ -128,15 +147,17 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         return (yield)
     from replaykit.api.proxying import replay_failure
 
+    owner = _other_owner(item)
+    advice = f"give it a transcript of its own; {owner} records this" if owner else _RECORD_AGAIN
     try:
         yield
     except (Exception, pytest.fail.Exception):
         # A miss is the cause of whatever followed it, and says more than the SDK's traceback.
-        failure = replay_failure(proxy, _RECORD_AGAIN, misses_only=True)
+        failure = replay_failure(proxy, advice, misses_only=True)
         if failure is None:
             raise
     else:
-        failure = replay_failure(proxy, _RECORD_AGAIN)
+        failure = replay_failure(proxy, advice)
     if failure:
         pytest.fail(failure, pytrace=False)
     item.stash[_PASSED] = True

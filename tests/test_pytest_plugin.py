@@ -66,6 +66,17 @@ def test_each_test_has_its_own_transcript_and_replays_offline(upstream, tmp_path
     assert files_in(tmp_path) == recorded
 
 
+def test_tests_that_share_a_transcript_do_not_replace_each_others_recording(tmp_path):
+    shared = TESTS.replace("replaykit\n", 'replaykit("shared.jsonl")\n')
+    (tmp_path / "test_it.py").write_text(shared.replace('"a/b"', '"a"'))
+
+    said = run_pytest(tmp_path, "--replaykit=record", "--replaykit-upstream=stand-in").stdout
+
+    assert "1 failed, 4 passed" in said and "test_sync[a0] records this" in said
+    [run] = replaykit.read(tmp_path / "shared.jsonl")
+    assert run.calls[0].request.json["messages"][0]["content"] == "a"
+
+
 def test_the_sample_project_from_first_recording_to_fork(upstream, tmp_path):
     project = shutil.copytree(ROOT / "fixtures" / "sample_project", tmp_path / "project")
     assert (

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -172,7 +173,22 @@ def replay_failure(proxy: Proxy, if_changed: str, *, misses_only: bool = False) 
     replayer, allowed = proxy._session.replayer, misses_only or proxy._allow_unused
     if replayer is None or proxy._session.recorder:
         return None
-    return replayer.failure(allow_unused=allowed, if_changed=if_changed)
+    failure = replayer.failure(allow_unused=allowed, if_changed=if_changed)
+    if failure is None or not replayer.requests:
+        return failure
+    flags = replayer.misses[0].accept_with if replayer.misses else None
+    arguments = "allow_unused=True" if flags is None else _as_arguments(flags)
+    return f"{failure}\n  The flag, in Python:   {arguments}" if arguments else failure
+
+
+def _as_arguments(flags: str) -> str:
+    words = shlex.split(flags)
+    given: dict[str, list[str]] = {}
+    for flag, value in zip(words[::2], words[1::2], strict=True):
+        given.setdefault(flag.removeprefix("--"), []).append(value)
+    return ", ".join(
+        f"{name}={values[0] if len(values) == 1 else values!r}" for name, values in given.items()
+    )
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from replaykit.analysis.summary import Analysis, add_up, summarize_run
 from replaykit.api.masking import masking_for
 from replaykit.api.settings import Texts, listed, load_settings
 from replaykit.api.sources import find_files, runs_in, single_run
-from replaykit.errors import Problem
+from replaykit.errors import Problem, ReplaykitError
 from replaykit.pricing.prices import Prices
 from replaykit.transcript.records import Run
 
@@ -34,6 +34,10 @@ def _runs(sources: Source | Iterable[Source], choice: RunChoice | None) -> Itera
 
 
 def one_run(source: Source, choice: RunChoice) -> Run:
+    if isinstance(source, list):
+        raise ReplaykitError(
+            "give a path or one run, such as replaykit.read(path)[-1], not a list."
+        )
     return source if isinstance(source, Run) else single_run(source, choice, _warn)
 
 

@@ -64,7 +64,8 @@ def command(
         error(f"{out} is incomplete: {plural(session.recorder.lost, 'line')} went unwritten.{kept}")
         raise Exit(status or 1)
     if not log.live.calls:
-        warn(NO_CALLS_ADVICE)
+        crashed = f"the agent exited with {status}; see its own output first. " * bool(status)
+        warn(crashed + NO_CALLS_ADVICE)
     else:
         failed = f" ({log.live.failed:,} failed)" if log.live.failed else ""
         recorded = f"recorded {plural(log.live.calls, 'call')}{failed} in {out}; "

@@ -151,6 +151,8 @@ def _cut(text: str, length: int) -> str:
 
 def _accepting_flags(recorded: Request, received: Request, matcher: Matcher) -> str:
     """Add flags one at a time, trying each, until the two requests match."""
+    if _streams(recorded) != _streams(received):
+        return ""  # the client could not read the recorded answer
     rules, flags = matcher.rules, list[str]()
     found = _difference(recorded, received, matcher)
     while found and len(flags) < _MOST_FLAGS:
@@ -164,6 +166,10 @@ def _accepting_flags(recorded: Request, received: Request, matcher: Matcher) -> 
         else:
             break
     return _ORDER_FLAG if found else strict(" ".join(flags))
+
+
+def _streams(request: Request) -> bool:
+    return isinstance(request.json, dict) and bool(request.json.get("stream"))
 
 
 def _mended(before: Difference, after: Difference | None, *, by_name: bool) -> bool:

@@ -164,15 +164,17 @@ class Replayer:
         number = self.requests
         if len(self.misses) >= (1 if self._live else _MOST_EXPLAINED):
             return Mismatch(number, None, "It differs from every recorded call left.")
+        if self._live and not self.unused:
+            return Mismatch(number, None, "No recorded call is left.")
+        if not self._calls:
+            return Mismatch(number, None, f"Run {self.run.index} has no call. Try another --run.")
         if used_up:
             what = f"calls to {target}" if self._by_order else "answers to this very request"
             return Mismatch(number, None, f"The recorded {what} are used up.")
         alike = [call for call in self._calls if self._recorded_target(call) == target]
         if not alike:
             known = ", ".join(list(dict.fromkeys(map(self._recorded_target, self._calls)))[:3])
-            return Mismatch(
-                number, None, f"No call to {target} was recorded; it has {known or 'none'}."
-            )
+            return Mismatch(number, None, f"No call to {target} was recorded; it has {known}.")
         call = nearest(
             request, [c for c in alike if c.seq not in self._used] or alike, self._matcher
         )

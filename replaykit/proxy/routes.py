@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from replaykit.errors import ReplaykitError
 from replaykit.proxy.providers import CHATGPT_URL, PROVIDERS, configured_aws_region, usual_url
 from replaykit.proxy.signing import botocore_variables
-from replaykit.transcript.records import EVERY_ROUTE, Run
+from replaykit.transcript.records import EVERY_ROUTE, STAND_IN, Run
 
 NO_CALLS_ADVICE = (
     "No call came through the proxy. Let the client take its base URL from OPENAI_BASE_URL,"
@@ -202,6 +202,10 @@ def _split(url: str, variable: str | None = None) -> _Base:
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
+    if url == STAND_IN:
+        raise ReplaykitError(
+            f"the {STAND_IN} answers every route. Give --upstream {STAND_IN} alone."
+        )
     if not valid:
         shown = url.rpartition("@")[2].partition("?")[0]
         what = f"{variable}={shown!r}" if variable else f"the upstream {shown!r}"

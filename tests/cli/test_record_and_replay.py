@@ -41,6 +41,7 @@ def test_a_fork_pays_only_for_later_calls_and_stands_alone(flags, prompts, recor
 
     assert result.stdout == "answer 1\nanswer 4\nanswer 5\n"
     assert "1 call replayed for free, which saved" in result.stderr
+    assert ("differs at" in result.stderr) == (prompts != "abc")
     recorded.unlink()
     assert cli("replay", fork, "--", *asking_agent(*prompts)).stdout == result.stdout
     assert len(upstream.received) == 5

@@ -82,6 +82,7 @@ def test_a_miss_shows_the_word_and_the_flag(recorded):
         '    received  "Today is 2026-03-09."',
         "  If this may vary:      --mask timestamp",
         "  If the agent changed:  record it again",
+        "  The flag, in Python:   mask='timestamp'",
     ]
 
 
@@ -242,3 +243,20 @@ def test_settings_come_from_pyproject(recorded, tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").write_text("[tool.replaykit]\nmasks = []\n")
     with pytest.raises(replaykit.ReplaykitError, match=r"pyproject.toml.*unknown field `masks`"):
         replaykit.replay(path).__enter__()
+
+
+def test_no_flag_is_advised_that_would_give_a_stream_a_plain_answer(recorded):
+    failure = failure_of(recorded(chat_request("hi")), chat_request("hi", stream=True))
+
+    assert "differs at stream" in failure and "may vary" not in failure
+
+
+def test_a_run_without_calls_says_to_pick_another(recorded):
+    assert "Run 1 has no call. Try another --run." in failure_of(recorded(), chat_request("hi"))
+
+
+def test_a_list_of_runs_is_not_taken_for_a_path(recorded):
+    runs = replaykit.read(recorded(chat_request("hi")))
+
+    with pytest.raises(replaykit.ReplaykitError, match="not a list"):
+        replaykit.diff(runs, runs)

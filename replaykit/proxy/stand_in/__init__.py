@@ -33,7 +33,10 @@ class StandIn:
         except (ValueError, LimitError):
             body = None
         if dialect is None or dialect.name not in WRITERS or not isinstance(body, dict):
-            message = "the stand-in answers only OpenAI chat completions and Anthropic messages."
+            message = (
+                "the stand-in answers only OpenAI chat completions and Anthropic messages."
+                " For this API, record from a real upstream."
+            )
             return error_answer(incoming.method, incoming.url, 400, message, _MARK)
         prompt = dialect.prompt(body, urlsplit(incoming.url).path)
         text = _as_read(prompt)
