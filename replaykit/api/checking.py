@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from replaykit.analysis.check_rules import Rules
 from replaykit.analysis.checks import (
     Checked,
-    Rules,
     check_budgets,
     check_file,
     check_runs,

@@ -190,7 +190,7 @@ def list_suites(as_json: Json = False) -> None:
     """List the built-in suites."""
     from replaykit.bench.loading import builtin_suites, load_suite
     from replaykit.cli import output
-    from replaykit.render.experiment import suite_list_blocks
+    from replaykit.render.suites import suite_list_blocks
 
     suites = [load_suite(file) for file in builtin_suites().values()]
     listing = [
@@ -213,7 +213,7 @@ def verify(suite: SuiteName, tasks: Tasks = None, as_json: Json = False) -> None
     from replaykit.bench import verify as verifying
     from replaykit.bench.loading import chosen_tasks, load_suite
     from replaykit.cli import output
-    from replaykit.render.experiment import verification_blocks
+    from replaykit.render.suites import verification_blocks
 
     loaded = load_suite(suite)
     verification = verifying.verify(loaded, chosen_tasks(loaded, tasks or []))

@@ -53,7 +53,8 @@ def command(
     """
     from msgspec.structs import replace
 
-    from replaykit.analysis.checks import CheckSettings, check_report, rules_of
+    from replaykit.analysis.check_rules import CheckSettings, rules_of
+    from replaykit.analysis.checks import check_report
     from replaykit.api.checking import Checker
     from replaykit.api.settings import load_section
     from replaykit.api.sources import check_choice

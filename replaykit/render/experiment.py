@@ -1,11 +1,10 @@
-"""The report of an experiment, and of `bench verify`, as blocks and as CSV."""
+"""The report of an experiment, as blocks and as CSV."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import asdict
 
-from replaykit.bench.loading import LoadedSuite
 from replaykit.bench.report import (
     ArmReport,
     Comparison,
@@ -16,7 +15,6 @@ from replaykit.bench.report import (
     TaskRow,
     ToolCallCheck,
 )
-from replaykit.bench.verify import Verification
 from replaykit.render.document import (
     Block,
     Column,
@@ -34,6 +32,7 @@ from replaykit.render.experiment_figures import (
     figure_text,
     p_text,
     value_text,
+    yes_or_no,
 )
 from replaykit.render.spreadsheet import to_csv
 from replaykit.render.text import STAND_IN_NOTICE, count, excerpt, percent, plural, usd
@@ -90,35 +89,6 @@ def experiment_csv(report: Report) -> str:
         for row in report.tasks
     )
     return to_csv([*plain, *(f"metric:{name}" for name in metrics), "stand_in"], rows)
-
-
-def suite_list_blocks(suites: Sequence[LoadedSuite]) -> Iterator[Block]:
-    for suite in suites:
-        facts = [("Arms", ", ".join(suite.arms)), ("Tasks", ", ".join(suite.tasks))]
-        if groups := dict.fromkeys(task.group for task in suite.tasks.values() if task.group):
-            facts.append(("Groups", ", ".join(groups)))
-        facts.append(("Folder", suite.folder))
-        yield Facts(facts, [Span(suite.name, "strong"), f": {suite.description}"])
-
-
-def verification_blocks(verification: Verification) -> Iterator[Block]:
-    rows = [
-        [
-            proof.task,
-            _yes_or_no(proof.reference_passes),
-            _yes_or_no(proof.empty_fails),
-            f"{sum(proof.wrong_fail)} of {len(proof.wrong_fail)}" if proof.wrong_fail else MISSING,
-        ]
-        for proof in verification.tasks
-    ]
-    titles = ("Task", "Reference passes", "Empty fails", "Wrong ones fail")
-    yield Table([Column(title) for title in titles], rows)
-    if verification.ok:
-        tasks = plural(len(verification.tasks), "task")
-        yield Paragraph(Span(f"The checks can pass and can fail, in {tasks}.", "good"))
-    for proof in verification.tasks:
-        for problem in proof.problems:
-            yield Paragraph([Span(f"{proof.task}: ", "bad"), problem])
 
 
 def _group(group: GroupReport, *, with_arms: bool) -> Iterator[Block]:
@@ -290,7 +260,7 @@ def _tool_call_checks(checks: Sequence[ToolCallCheck]) -> Table:
                 check.task,
                 f"{check.arm} against {check.baseline}",
                 f"{difference_text(check.difference, 'number')} (limit ±{check.within})",
-                _yes_or_no(check.holds),
+                yes_or_no(check.holds),
             ]
             for check in checks
         ],
@@ -308,9 +278,3 @@ def _errors(report: Report) -> Iterator[Block]:
     )
     if len(alike) > _ERRORS_SHOWN:
         yield Paragraph(f"And {len(alike) - _ERRORS_SHOWN:,} more; --json lists them all.")
-
-
-def _yes_or_no(holds: bool | None) -> Inline:
-    if holds is None:
-        return MISSING
-    return Span("yes", "good") if holds else Span("no", "bad")

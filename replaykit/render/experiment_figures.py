@@ -1,6 +1,7 @@
 """An experiment's figures as text."""
 
 from replaykit.bench.report import Figure, Unit
+from replaykit.render.document import Inline, Span
 from replaykit.render.text import count, duration, percent, usd
 
 MISSING = "–"
@@ -50,3 +51,9 @@ def p_text(p_value: float | None) -> str:
     if p_value is None:
         return MISSING
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def yes_or_no(holds: bool | None) -> Inline:
+    if holds is None:
+        return MISSING
+    return Span("yes", "good") if holds else Span("no", "bad")

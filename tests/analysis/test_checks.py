@@ -1,12 +1,11 @@
 import pytest
 from msgspec.structs import replace
 
+from replaykit.analysis.check_rules import CheckSettings, rules_of
 from replaykit.analysis.checks import (
-    CheckSettings,
     check_budgets,
     check_report,
     check_runs,
-    rules_of,
 )
 from replaykit.analysis.summary import summarize_run
 from replaykit.errors import ReplaykitError
