@@ -8,8 +8,8 @@ import jsonschema
 import pytest
 
 import replaykit
-from replaykit.cli.output import json_text
 from replaykit.cli.schema import Kind, schema_of
+from replaykit.transcript.values import json_text
 from tests.released.surface import command_lines
 from tests.support import ROOT
 

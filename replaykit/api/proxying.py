@@ -2,10 +2,9 @@
 
 import dataclasses
 import os
-import shlex
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
@@ -21,6 +20,7 @@ from replaykit.api.settings import Settings, Texts, listed, load_settings
 from replaykit.errors import ReplayError, ReplaykitError
 from replaykit.pricing.prices import Prices
 from replaykit.proxy.matching import MatchRules
+from replaykit.proxy.mismatch import Flag
 from replaykit.proxy.providers import PROVIDERS
 from replaykit.proxy.routes import is_loopback
 from replaykit.proxy.session import Recording, Replaying, Session, open_proxy
@@ -176,16 +176,15 @@ def replay_failure(proxy: Proxy, if_changed: str, *, misses_only: bool = False) 
     failure = replayer.failure(allow_unused=allowed, if_changed=if_changed)
     if failure is None or not replayer.requests:
         return failure
-    flags = replayer.misses[0].accept_with if replayer.misses else None
-    arguments = "allow_unused=True" if flags is None else _as_arguments(flags)
+    misses = replayer.misses
+    arguments = _as_arguments(misses[0].accept_with) if misses else "allow_unused=True"
     return f"{failure}\n  The flag, in Python:   {arguments}" if arguments else failure
 
 
-def _as_arguments(flags: str) -> str:
-    words = shlex.split(flags)
+def _as_arguments(flags: Iterable[Flag]) -> str:
     given: dict[str, list[str]] = {}
-    for flag, value in zip(words[::2], words[1::2], strict=True):
-        given.setdefault(flag.removeprefix("--"), []).append(value)
+    for name, value in flags:
+        given.setdefault(name, []).append(value)
     return ", ".join(
         f"{name}={values[0] if len(values) == 1 else values!r}" for name, values in given.items()
     )

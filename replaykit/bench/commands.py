@@ -17,15 +17,14 @@ def split_command(command: str | list[str]) -> list[str]:
     if isinstance(command, str):
         command = command.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
-        words = _words_of(command) if isinstance(command, str) else command
+        words = _words_of(command, posix=True) if isinstance(command, str) else command
     except ValueError as error:
         raise ValueError(f"cannot be split into words: {error}.") from None
     if not words:
         raise ValueError("the command is empty.")
     if isinstance(command, str) and (operators := {"&&", "||", "|", ">"} & set(command.split())):
-        lexer = shlex.shlex(command, posix=False)
-        lexer.whitespace_split, lexer.commenters = True, ""
-        if unquoted := operators & set(lexer):
+        as_typed = _words_of(command, posix=False)  # with their quotes
+        if unquoted := operators & set(as_typed):
             raise ValueError(
                 f"no shell runs a command, so `{unquoted.pop()}` would be an argument."
                 ' Write ["sh", "-c", "..."].'
@@ -33,8 +32,8 @@ def split_command(command: str | list[str]) -> list[str]:
     return words
 
 
-def _words_of(command: str) -> list[str]:
-    lexer = shlex.shlex(command, posix=True)
+def _words_of(command: str, *, posix: bool) -> list[str]:
+    lexer = shlex.shlex(command, posix=posix)
     lexer.whitespace_split, lexer.commenters = True, ""
     if sys.platform == "win32":
         lexer.escape = ""  # there a backslash is part of a path

@@ -8,7 +8,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from replaykit.bench.plan import Job, Settings
@@ -16,13 +15,14 @@ from replaykit.bench.results import Results, Trial
 from replaykit.bench.trials import read_results
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.redaction import Redactor
-from replaykit.transcript.values import strict
+from replaykit.transcript.values import json_text
 from replaykit.version import VERSION
 
 
 class Outputs(NamedTuple):
     results: Path
     transcripts: Path
+    earlier: Results | None  # what the results file holds already
 
     @property
     def states(self) -> Path:
@@ -43,7 +43,7 @@ def choose_outputs(
     if resume and earlier and not transcripts:
         transcripts = Path(earlier.transcripts_dir)
     beside = out.with_suffix("") if out.suffix else out.with_name(f"{out.name}-transcripts")
-    return Outputs(out, transcripts or beside)
+    return Outputs(out, transcripts or beside, earlier)
 
 
 def refuse_to_mix(jobs: Sequence[Job], files: Outputs) -> None:
@@ -54,7 +54,7 @@ def refuse_to_mix(jobs: Sequence[Job], files: Outputs) -> None:
                 f"{path} is from an earlier run. Add --resume to go on with it,"
                 " or choose another --out or --transcripts-dir."
             )
-    if (earlier := read_results(files.results)) and earlier.trials:
+    if files.earlier and files.earlier.trials:
         raise ReplaykitError(
             f"{files.results} holds earlier results. Choose another --out, or remove it."
         )
@@ -69,8 +69,7 @@ def refuse_to_mix(jobs: Sequence[Job], files: Outputs) -> None:
 
 def beyond(jobs: Sequence[Job], files: Outputs) -> tuple[list[Trial], int]:
     """Return the earlier trials that a resume leaves aside, and the runs planned in all."""
-    earlier = read_results(files.results)
-    if earlier is None:
+    if (earlier := files.earlier) is None:
         return [], len(jobs)
     own = {job.transcript_in(files.transcripts).name for job in jobs}
     others = [trial for trial in earlier.trials if Path(trial.transcript or "").name not in own]
@@ -130,7 +129,7 @@ def write_results(path: Path, results: Results) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(msgspec.json.format(msgspec.json.encode(strict(portable))) + b"\n")
+        partial.write_bytes(json_text(portable))
         partial.replace(path)
     except OSError as error:
         raise ReplaykitError(f"cannot write {path}: {error.strerror}") from None

@@ -35,10 +35,9 @@ def command(
     prices: PricesFile = None,
 ) -> None:
     """Compare two runs, or two folders of them."""
-    from replaykit.api.settings import load_settings
+    from replaykit.api.settings import listed, load_settings
 
-    configured = load_settings().mask
-    masks = [*([configured] if isinstance(configured, str) else configured), *(mask or [])]
+    masks = listed(load_settings().mask, mask)
     if text:
         if b or exit_code or as_json or md or html:
             raise ReplaykitError("--text prints one transcript: replaykit diff --text FILE")

@@ -69,11 +69,12 @@ def command(
     from replaykit.bench.load import matrix, results
     from replaykit.bench.outputs import environment
     from replaykit.cli.inputs import Inputs
-    from replaykit.cli.output import json_text, refuse_to_lose, report, say, write_file
+    from replaykit.cli.output import refuse_to_lose, report, say, write_file
     from replaykit.cli.progress import tracked
     from replaykit.proxy.routes import Routes
     from replaykit.render.load import load_blocks
     from replaykit.render.text import plural
+    from replaykit.transcript.values import json_text
 
     if bool(file) != bool(url) or (not file and (header or model or stream or run)):
         raise ReplaykitError("to load a server of your own, give both: load FILE --url URL")

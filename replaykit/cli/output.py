@@ -6,13 +6,11 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
-import msgspec
-
 from replaykit.errors import ReplaykitError
 from replaykit.render.document import Block, Inline, Span, spans
 from replaykit.render.markdown import to_markdown
 from replaykit.render.terminal import console, show, styled
-from replaykit.transcript.values import strict
+from replaykit.transcript.values import json_text
 
 
 def say(text: Inline) -> None:
@@ -26,10 +24,6 @@ def warn(message: object) -> None:
 
 def error(message: object) -> None:
     say([Span("error: ", "bad"), *spans(str(message))])
-
-
-def json_text(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(strict(value))) + b"\n"
 
 
 def print_json(value: object) -> None:

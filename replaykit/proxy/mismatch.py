@@ -20,7 +20,8 @@ _CONTEXT = 30
 _LONGEST_CHANGE = 60
 _MOST_FLAGS = 4
 _MOST_TIES = 64
-_ORDER_FLAG = "--match order"
+
+Flag = tuple[str, str]  # its name without dashes, and its value
 
 
 class Mismatch(Struct, frozen=True):
@@ -30,14 +31,15 @@ class Mismatch(Struct, frozen=True):
     where: str = ""
     recorded: str = ""
     received: str = ""
-    accept_with: str = ""
+    accept_with: Sequence[Flag] = ()
 
     def lines(self) -> list[str]:
         shown = [self.summary]
         if self.where:
             shown += [f"  recorded  {self.recorded}", f"  received  {self.received}"]
         if self.accept_with:
-            shown.append(f"If this may vary:      {self.accept_with}")
+            flags = " ".join(f"--{name} {shlex.quote(value)}" for name, value in self.accept_with)
+            shown.append(f"If this may vary:      {flags}")
         return shown
 
     def message(self, source: str, if_changed: str) -> str:
@@ -103,7 +105,7 @@ def describe(
         return None
     where = format_path(found.path) or "the body"
     recorded, received = _excerpts(found.a, found.b)
-    flags = _accepting_flags(request_of(call), request, matcher) if advise else ""
+    flags = _accepting_flags(request_of(call), request, matcher) if advise else []
     summary = f"Nearest is call {call.seq}, which differs at {where}:"
     return Mismatch(number, call.seq, summary, strict(where), recorded, received, flags)
 
@@ -149,11 +151,11 @@ def _cut(text: str, length: int) -> str:
     return text if len(text) <= length else text[:length] + "…"
 
 
-def _accepting_flags(recorded: Request, received: Request, matcher: Matcher) -> str:
+def _accepting_flags(recorded: Request, received: Request, matcher: Matcher) -> list[Flag]:
     """Add flags one at a time, trying each, until the two requests match."""
     if _streams(recorded) != _streams(received):
-        return ""  # the client could not read the recorded answer
-    rules, flags = matcher.rules, list[str]()
+        return []  # the client could not read the recorded answer
+    rules, flags = matcher.rules, list[Flag]()
     found = _difference(recorded, received, matcher)
     while found and len(flags) < _MOST_FLAGS:
         for added in _remedies(found):
@@ -161,11 +163,11 @@ def _accepting_flags(recorded: Request, received: Request, matcher: Matcher) -> 
             left = _difference(recorded, received, Matcher(trial, matcher.redactor))
             if _mended(found, left, by_name=added[0][1] in MASKS):
                 rules, found = trial, left
-                flags += [f"--{flag} {shlex.quote(value)}" for flag, value in added]
+                flags += added
                 break
         else:
             break
-    return _ORDER_FLAG if found else strict(" ".join(flags))
+    return [("match", "order")] if found else strict(flags)
 
 
 def _streams(request: Request) -> bool:
@@ -182,13 +184,13 @@ def _mended(before: Difference, after: Difference | None, *, by_name: bool) -> b
     return after.path != before.path and not moved
 
 
-def _with(rules: MatchRules, added: list[tuple[str, str]]) -> MatchRules:
+def _with(rules: MatchRules, added: list[Flag]) -> MatchRules:
     for flag, value in added:
         rules = replace(rules, **{flag: [*getattr(rules, flag), value]})
     return rules
 
 
-def _remedies(found: Difference) -> list[list[tuple[str, str]]]:
+def _remedies(found: Difference) -> list[list[Flag]]:
     """The narrowest first: a ready-made mask, a pattern for the changed words, the whole field."""
     remedies = [[("mask", name)] for name in MASKS]
     if isinstance(found.a, str) and isinstance(found.b, str):

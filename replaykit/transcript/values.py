@@ -76,6 +76,11 @@ def strict(value: Any) -> Any:
     return value if is_strict(value) else _replace_odd(value)
 
 
+def json_text(value: object) -> bytes:
+    """Write a result as indented JSON that every parser can read."""
+    return msgspec.json.format(_encode(strict(value))) + b"\n"
+
+
 def _replace_odd(value: Any) -> Any:
     if isinstance(value, str):
         # A stream may split a surrogate pair between two deltas; joined, it is whole again.

@@ -102,9 +102,9 @@ def contents_of(run: Run, steps: Sequence[Step], masking: Masking) -> list[Conte
     for step in steps:
         parent = contents[step.parent] if step.parent else None
         setup = rewrite = None
-        if step.prompt and step.dialect:
+        if step.prompt and step.dialect and step.parse:
             if step.dialect.name not in readers:
-                readers[step.dialect.name] = _RequestReader(step.dialect)
+                readers[step.dialect.name] = _RequestReader(step.dialect, step.parse)
             reader = readers[step.dialect.name]
             setup, rewrite = reader.setup(step.prompt), reader.rewrite(step, step.prompt)
         added = _input(step, answered)
@@ -182,8 +182,8 @@ def _message_text(message: Message, left_out: Container[int] = ()) -> str:
 class _RequestReader:
     """Reads each value that the requests of a run share only once."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._message: Memo[Message] = Memo(lambda raw: strict(dialect.message(raw)))
+    def __init__(self, dialect: Dialect, parse: Memo[Message]) -> None:
+        self._message = parse
         self._definitions = Memo(partial(_definitions, dialect))
         self._param = Memo(lambda value: _json(without_cache_markers(value)))
         self._last_tools: tuple[list[Any], dict[Topic, Part]] = [], {}

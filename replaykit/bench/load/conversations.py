@@ -4,9 +4,10 @@ import random
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
 
 from replaykit import dialects
+from replaykit.dialects.fields import Json
+from replaykit.proxy.session import STAND_IN_URL
 from replaykit.transcript.records import (
     EVERY_ROUTE,
     FORMAT,
@@ -18,12 +19,9 @@ from replaykit.transcript.records import (
 )
 from replaykit.transcript.values import dumps
 
-Json = dict[str, Any]
-
 PATH = "/v1/chat/completions"
 TURNS = 8  # calls in a conversation, whose requests grow from 3 to 5 kB
 
-_UPSTREAM = "http://stand-in.invalid"
 _HEADERS = {"content-type": "application/json", "x-replaykit-stand-in": "1"}
 _VOCABULARY = """order parcel refund address invoice customer warehouse carrier status update check
 the a of to and with after before because when which should could high light weight return value
@@ -72,13 +70,13 @@ def requests_from(seed: int, first: int) -> Iterator[Json]:
 def answered(requests: list[Json]) -> Run:
     """Return a run in which a script gave each request an answer."""
     began = datetime(2026, 1, 1, tzinfo=UTC)
-    start = RunStart(FORMAT, "load", began, upstreams={EVERY_ROUTE: _UPSTREAM})
+    start = RunStart(FORMAT, "load", began, upstreams={EVERY_ROUTE: STAND_IN_URL})
     calls = []
     for seq, body in enumerate(requests, 1):
         message = {"role": "assistant", "content": f"[stand-in] Answer {seq}."}
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         answer = {"id": f"chatcmpl-{seq}", "model": body["model"], "choices": [choice]}
-        call = Call(start.id, seq, status=200, request=Request(url=_UPSTREAM + PATH, json=body))
+        call = Call(start.id, seq, status=200, request=Request(url=STAND_IN_URL + PATH, json=body))
         call.response = Response(_HEADERS, dumps(answer).decode())
         calls.append(dialects.summarize(call))
     return Run(start, calls)

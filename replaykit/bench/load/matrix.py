@@ -14,9 +14,10 @@ from msgspec.structs import asdict
 from xxhash import xxh3_64
 
 from replaykit.bench.load import servers
-from replaykit.bench.load.conversations import PATH, TURNS, Json, answered, requests_from
+from replaykit.bench.load.conversations import PATH, TURNS, answered, requests_from
 from replaykit.bench.load.results import Cell
 from replaykit.bench.load.sending import Operation, measure
+from replaykit.dialects.fields import Json
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.records import Run
 from replaykit.transcript.values import dumps

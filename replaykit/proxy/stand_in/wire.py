@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from replaykit.dialects.fields import Json
 from replaykit.transcript.records import ToolCall
 from replaykit.transcript.values import dumps
-
-Json = dict[str, Any]
 
 
 class Turn(NamedTuple):
