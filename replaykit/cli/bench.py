@@ -102,8 +102,6 @@ def run(
     from replaykit.cli.bench_run import run_experiment
     from replaykit.transcript.records import STAND_IN
 
-    if upstreams == [STAND_IN]:
-        dry, upstreams = True, None
     live_only = {
         "--dry": dry,
         "--resume": resume,
@@ -112,6 +110,8 @@ def run(
     }
     if replay and (flags := [flag for flag, given in live_only.items() if given]):
         raise ReplaykitError(f"--replay calls no model and records nothing. Leave out {flags[0]}.")
+    if upstreams == [STAND_IN]:
+        dry, upstreams = True, None
     if max_cost is not None and not max_cost > 0:
         raise ReplaykitError("--max-cost takes dollars above 0. To spend nothing, use --dry.")
     loaded = loading.load_suite(suite)

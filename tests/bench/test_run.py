@@ -242,6 +242,8 @@ def test_the_stand_in_as_upstream_is_a_dry_run(write_suite):
     write_suite(ONE_TASK)
 
     assert bench("run", ".", "--upstream", "stand-in")["settings"]["upstream"] == "the stand-in"
+    with pytest.raises(ReplaykitError, match="Leave out --upstream"):
+        bench("run", ".", "--upstream", "stand-in", "--replay", ".")
 
 
 def test_results_and_states_are_kept_when_their_transcripts_are_gone(write_suite, run):
