@@ -85,7 +85,8 @@ class Block:
             )
             session.keep = False  # until the block has really begun
             if view and session.recorder:
-                after_recording.enter_context(recording_view(session.recorder.file))
+                prices = recording.prices.path if recording and recording.prices else None
+                after_recording.enter_context(recording_view(session.recorder.file, prices))
             self.url = session.url
             hosts = ModelHosts(upstream_urls(session), network.allow_host)
             if session.forward:

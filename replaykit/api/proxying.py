@@ -196,6 +196,8 @@ def replay(
     """
     if (on_miss, out is None) not in (("fail", True), ("record", False)):
         raise ReplaykitError("on_miss must be 'fail', or 'record' together with `out`.")
+    if speed and not speed > 0:
+        raise ReplaykitError(f"speed must be above 0, not {speed}. Leave it out for no delays.")
     settings = load_settings()
     with errors_with_arguments():
         recorded = read_one_run(path, run)

@@ -24,7 +24,7 @@ def _print(message: str) -> None:
 
 @contextmanager
 def recording_view(
-    file: TranscriptFile, prices: Path | None = None, announce: Callable[[str], object] = _print
+    file: TranscriptFile, prices: Path | None, announce: Callable[[str], object] = _print
 ) -> Iterator[None]:
     """Follow the file, which must be closed by the end of the block."""
     arguments = [str(file.path), str(file.written_path), *([str(prices)] if prices else [])]

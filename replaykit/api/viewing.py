@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Hashable, Sequence
+from math import isclose
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,6 +27,11 @@ from replaykit.render.html.run import PackedRun, run_title, run_view, runs_page
 from replaykit.trace.builder import build_trace
 from replaykit.trace.model import Trace
 from replaykit.transcript.records import Run
+
+_OTHER_PRICES = (
+    "The pages of single runs use other prices than this report, which has those that the"
+    " experiment ran with. Give --prices FILE to price both alike."
+)
 
 
 class RunView(NamedTuple):
@@ -84,6 +90,9 @@ def page_of_experiment(
     earlier = attempts - sum(map(len, views.values()))
     found = (views.get(_identity(trial, trial.transcript)) for trial in trials)
     runs = [left.popleft() if left else None for left in found]
+    costs = ((t.cost_usd, run.summary.cost_usd) for t, run in zip(trials, runs, strict=True) if run)
+    if not all(isclose(stored or 0, now or 0) for stored, now in costs):
+        report = replace(report, notes=[_OTHER_PRICES, *report.notes])
     return experiment_page(report, trials, runs, earlier)
 
 

@@ -84,6 +84,7 @@ class AgentRunner:
             replay=replaying,
             upstreams=self.options.upstreams,
             stand_in=self.options.dry,
+            redact=self.options.redact,
         ) as proxy:
             proxy.end = RunEnd("", error="interrupted")
             outcome = self._attempt(job, proxy, states, lambda failure: _outage(calls, failure))
@@ -94,7 +95,8 @@ class AgentRunner:
 
     def replay(self, job: Job, run: Run, states: StateDirs) -> AttemptResult:
         with open_proxy(
-            replay=Replaying(run=run, rules=self._rules, run_tools=_EVERY_TOOL)
+            replay=Replaying(run=run, rules=self._rules, run_tools=_EVERY_TOOL),
+            redact=self.options.redact,
         ) as proxy:
             return self._attempt(job, proxy, states, lambda failure: _replay_error(proxy, failure))
 
@@ -148,7 +150,7 @@ class AgentRunner:
         task = self.suite.tasks[job.task]
         if is_agent_failure(end.error) and (task.check or task.criteria):
             end.passed = False
-        redactor = Redactor(())
+        redactor = Redactor(self.options.redact)
         redactor.learn_environment(os.environ | arm.env)
         end.error = end.error and redactor.text(end.error)
         return AttemptResult(end, [redactor.text(line) for line in details])

@@ -83,7 +83,7 @@ def describe_options(options: ExperimentOptions, jobs: Sequence[Job]) -> dict[st
     def labels(name: str) -> str:
         return ", ".join(dict.fromkeys(job.labels[name] for job in jobs if name in job.labels))
 
-    redactor = Redactor(())
+    redactor = Redactor(options.redact)
     redactor.learn_environment(os.environ)
 
     def redact(upstream: str) -> str:

@@ -32,6 +32,7 @@ class ExperimentOptions(NamedTuple):
     max_cost: float | None = None  # of the whole experiment
     max_calls: int | None = None  # of each run
     stop_on_loop: bool = False
+    redact: Sequence[str] = ()
     out: Path | None = None
     transcripts_dir: Path | None = None
     replay: Path | None = None

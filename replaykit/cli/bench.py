@@ -104,11 +104,13 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run every task with every arm, record it all, and report."""
+    from replaykit.api.settings import load_settings
     from replaykit.bench import loading
     from replaykit.bench.outputs import choose_outputs
     from replaykit.bench.plan import ExperimentOptions, recorded_extent
     from replaykit.bench.revisions import recorded_revision
     from replaykit.cli.bench_run import run_experiment
+    from replaykit.transcript.config import listed
     from replaykit.transcript.records import STAND_IN
 
     live_only = {
@@ -125,7 +127,7 @@ def run(
         dry, upstreams = True, None
     if max_cost is not None and not max_cost > 0:
         raise ReplaykitError("--max-cost must be above 0. To spend nothing, use --dry.")
-    loaded = loading.load_suite(suite)
+    settings, loaded = load_settings(), loading.load_suite(suite)
     if replay or resume:
         earlier = ExperimentOptions([], [], out=out, transcripts_dir=transcripts_dir, resume=True)
         loaded = recorded_revision(
@@ -145,9 +147,10 @@ def run(
         dry=dry,
         state=state,
         jobs=jobs,
-        max_cost=max_cost,
-        max_calls=max_calls,
-        stop_on_loop=stop_on_loop,
+        max_cost=max_cost or settings.max_cost,
+        max_calls=settings.max_calls if max_calls is None else max_calls,
+        stop_on_loop=stop_on_loop or settings.stop_on_loop,
+        redact=listed(settings.redact),
         out=out,
         transcripts_dir=transcripts_dir,
         replay=replay,

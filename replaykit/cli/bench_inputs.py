@@ -79,8 +79,9 @@ class ExperimentInputs:
                 f"--model and --prices need the transcripts, and {stored.transcript} is gone."
             )
         fresh = self._measure(read_one_run(stored.transcript, "last"))
-        money = ("cost_usd", "unpriced_calls", "other_cost_usd")
-        names = (*money, "estimates_usd", "uncached_estimates_usd")
+        names = ["estimates_usd", "uncached_estimates_usd"]
+        if self.prices.path:  # else the stored costs stand: they may rest on a price file
+            names += ["cost_usd", "unpriced_calls", "unpriced_items", "other_cost_usd"]
         return replace(stored, **{name: getattr(fresh, name) for name in names})
 
 

@@ -1,5 +1,6 @@
 """Arguments and flags that several commands share."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -99,6 +100,12 @@ AllowHost = Annotated[
     ),
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no line for each call.")]
+
+
+def next_step(command: str, *files: object, prices: Path | None) -> str:
+    """Suggest a command. Without the same prices it would show other costs."""
+    words = [command, *files, *(["--prices", prices] if prices else [])]
+    return f"next: replaykit {shlex.join(map(str, words))}"
 
 
 def refuse_bare_dashes() -> None:

@@ -1,6 +1,5 @@
 """The `replaykit record` command."""
 
-import shlex
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -114,7 +113,7 @@ def command(
     if session.forward and (unread := session.forward.firewall.describe_tunnelled()):
         warn(unread)
     if log.live.calls > log.live.failed:
-        log_line(f"next: replaykit analyze {shlex.quote(str(written))}")
+        log_line(options.next_step("analyze", written, prices=prices))
     passed = report_guards(session)
     raise Exit(1 if session.stopped else status or int(not passed))
 

@@ -1,7 +1,6 @@
 """The `replaykit rerun` command."""
 
 import os
-import shlex
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -53,11 +52,13 @@ def command(
     md: options.MarkdownFile = None,
 ) -> None:
     """Send the recorded requests again, changed or to another model, and compare the answers."""
+    from msgspec.structs import replace
+
     from replaykit.analysis.what_if.changes import WhatIf
     from replaykit.api.guards import run_limits
     from replaykit.api.settings import load_settings
     from replaykit.cli.inputs import read_one_run
-    from replaykit.cli.output import eprint, error, report, warn
+    from replaykit.cli.output import eprint, error, report, warn, write_file
     from replaykit.cli.progress import with_progress
     from replaykit.load.rerun.output import RerunFile, earlier_output
     from replaykit.load.rerun.plan import RerunPlan
@@ -65,6 +66,7 @@ def command(
     from replaykit.load.rerun.sender import Sender
     from replaykit.load.rerun.upstreams import destination
     from replaykit.pricing.prices import Prices
+    from replaykit.render.markdown import to_markdown
     from replaykit.render.rerun import rerun_blocks
     from replaykit.trace.builder import build_trace
     from replaykit.transcript.config import listed
@@ -102,13 +104,17 @@ def command(
         sender.stopped = "it was interrupted"
     result = rerun_report(plan, output.run, sender.failures, sender.stopped)
     output.close({decision.call for decision in result.changed}, sender.stopped)
-    report(result, rerun_blocks(result), as_json=as_json, md=md)
+    if md:
+        write_file(md, to_markdown(rerun_blocks(result)))
+    # The error below names the failure that stopped it.
+    others = {n: why for n, why in result.failures.items() if why not in (result.stopped or "")}
+    report(result, rerun_blocks(replace(result, failures=others)), as_json=as_json, md=None)
     if result.unanswered_calls:
         cause = f"stopped, since {sender.stopped.rstrip('.')}. " if sender.stopped else ""
         left = f"{result.unanswered_calls:,} of {len(plan.chosen):,} calls have no answer."
         error(f"{cause}{left} Give the same --out again to send only those.")
         raise Exit(1)
-    eprint(f"next: replaykit diff {shlex.quote(file)} {shlex.quote(str(out))}")
+    eprint(options.next_step("diff", file, out, prices=prices))
 
 
 def _announce(plan: "RerunPlan", wanted: set[int], answered: int) -> None:

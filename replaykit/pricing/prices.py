@@ -58,6 +58,7 @@ class Prices:
 
     def __init__(self, own: PriceFile | None = None) -> None:
         self.user_models = own.models if own else {}
+        self.path: Path | None = None  # of the user's file, for another process to load
         self._model_prices: dict[tuple[object, ...], ModelPrice | None] = {}
 
     @classmethod
@@ -66,6 +67,7 @@ class Prices:
             return cls()
         own = read_price_file(path)
         prices = cls(own)
+        prices.path = Path(path)
         for name, entry in own.models.items():
             if isinstance(entry, str) and prices.look_up(name) is None:
                 raise ReplaykitError(

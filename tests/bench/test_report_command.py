@@ -9,6 +9,7 @@ from pytest import approx
 from replaykit.errors import ReplaykitError
 from replaykit.transcript.writer import write_runs
 from tests.bench.command import bench
+from tests.render.command import cli as in_process
 from tests.support import chat_response, cli, make_run
 
 SONNET = "claude-sonnet-4-6"
@@ -112,3 +113,17 @@ def test_tau_bench_published_figures(shared_data):
 
     assert (arm["runs"], arm["model_calls"]) == (100, 1163)
     assert arm["pass_hat_k"] == approx([0.49, 0.3867, 0.34, 0.32], abs=5e-5)
+
+
+def test_the_prices_that_an_experiment_ran_with_are_not_dropped(write_suite, run):
+    write_suite("arms.a = {}\ntasks.t.prompt = 'hi'")
+    Path("p.toml").write_text("[models.gpt-4o-mini]\ninput = 1e6\noutput = 0")
+    run("--prices", "p.toml")
+
+    (arm,) = bench("report", "out.json", "--model", SONNET)["arms"]
+    in_process("view", "out.json", "--out", "table.html")
+    in_process("view", "out.json", "--out", "own.html", "--prices", "p.toml")
+
+    assert arm["cost_usd"] == approx(100)
+    assert "use other prices" in Path("table.html").read_text("utf-8")
+    assert "use other prices" not in Path("own.html").read_text("utf-8")

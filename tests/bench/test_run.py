@@ -368,3 +368,22 @@ def test_the_suite_in_the_docs_runs_as_written(tmp_path, monkeypatch):
     assert len(suite.splitlines()) < 25
     assert bench("verify", "suite.toml")["ok"]
     assert (report["arms"][0]["model_calls"], report["errors"]) == (1, [])
+
+
+def test_the_projects_patterns_are_redacted_and_still_replay(write_suite, run):
+    write_suite("arms.a = {}\ntasks.t.prompt = 'Find ACME-4711'")
+    Path("pyproject.toml").write_text("[tool.replaykit]\nredact = 'ACME-\\d+'")
+
+    run()
+
+    assert "ACME-4711" not in Path("out/t.a.r1.jsonl").read_text()
+    assert bench("run", ".", "--replay", "out", "--out", "again.json")["errors"] == []
+
+
+def test_the_projects_limits_hold(write_suite, run, upstream):
+    write_suite(ONE_TASK, "ask('one'), ask('two')")
+    Path("pyproject.toml").write_text("[tool.replaykit]\nmax-calls = 1\nmax-cost = 5")
+
+    settings = run()["settings"]
+
+    assert (len(upstream.received), settings["max_cost"]) == (1, "5.0")

@@ -158,10 +158,14 @@ def test_record_view_shows_the_run_to_its_end(page, upstream):
 
 
 def test_a_block_of_python_serves_its_page_until_it_ends(tmp_path, upstream, capsys):
+    (prices := tmp_path / "prices.toml").write_text('[models."*"]\ninput = 7e5\noutput = 0')
+    options = {"upstream": upstream.url, "view": True, "prices": prices}
     with httpx.Client(trust_env=False) as client:
-        with replaykit.record(tmp_path / "run.jsonl", upstream=upstream.url, view=True) as proxy:
+        with replaykit.record(tmp_path / "run.jsonl", **options) as proxy:
             url = re.search(r"http://\S+", capsys.readouterr().err)[0]
             post(proxy, chat_request("Where is A17?"))
-            assert "Where is A17?" in client.get(url, timeout=60).text
+            text = client.get(url, timeout=60).text
+            assert "Where is A17?" in text and f"${proxy.summary.cost_usd:.2f}" in text
+            assert proxy.summary.cost_usd > 1
         with pytest.raises(httpx.ConnectError):
             client.get(url)

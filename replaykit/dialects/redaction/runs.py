@@ -20,10 +20,13 @@ def redact_run(run: Run, redactor: Redactor) -> Run:
 
 
 def redact_runs(
-    runs: Iterable[Run], environment: Mapping[str, str], on_warning: Callable[[str], object]
+    runs: Iterable[Run],
+    patterns: Iterable[str],
+    environment: Mapping[str, str],
+    on_warning: Callable[[str], object],
 ) -> Iterator[Run]:
     """Redact credentials, those of the environment included. A clean run stays as it is."""
-    redactor = Redactor(on_warning=on_warning)
+    redactor = Redactor(patterns, on_warning)
     redactor.learn_environment(environment)
     for run in runs:
         redaction = RunRedaction(run, redactor)

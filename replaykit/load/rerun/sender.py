@@ -40,6 +40,7 @@ class Sender:
         origins = sorted({_origin(each.url) for each in self._plan.destinations.values()})
         routes = {origin: f"upstream{number}" for number, origin in enumerate(origins)}
         stand_in = STAND_IN in self._plan.hosts
+        errors: list[str] = []
         with TemporaryDirectory() as folder:
             recording = Recording(
                 path=Path(folder, "attempts.jsonl"),
@@ -53,10 +54,13 @@ class Sender:
                 upstreams=upstreams,
                 stand_in=stand_in,
                 redact=redact,
-                on_error=self._notify,
+                on_error=errors.append,
             ) as proxy:
                 roots = {at: proxy.url + f"/{name}" * (not stand_in) for at, name in routes.items()}
                 asyncio.run(self._until_interrupted(self._send_each(requests, proxy, roots)))
+        for error in errors:
+            if not any(error in failure for failure in self.failures.values()):
+                self._notify(error)
 
     async def _until_interrupted(self, sending: Coroutine[None, None, None]) -> None:
         """The call under way may be billed anyway, so its answer is worth a short wait."""
