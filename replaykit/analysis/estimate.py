@@ -18,6 +18,7 @@ from replaykit.errors import ReplaykitError
 from replaykit.pricing.cache_rules import HOUR, CacheRules
 from replaykit.pricing.price_file import EXAMPLE
 from replaykit.pricing.prices import ModelPrice, Prices
+from replaykit.trace.costs import CostTotal, add_up_calls, add_up_totals
 from replaykit.trace.model import ModelCall, Trace
 from replaykit.transcript.records import Usage, sum_known
 
@@ -54,7 +55,7 @@ class _Costs(NamedTuple):
 class RunEstimate(NamedTuple):
     model_calls: int
     stand_in: bool
-    recorded_usd: float | None
+    recorded: CostTotal
     costs: dict[str, _Costs]
 
 
@@ -110,8 +111,7 @@ def estimate_run(trace: Trace, models: Sequence[str]) -> RunEstimate:
             outcomes[rules] = _simulated(usages, rules, added)
         own_notes = notes + Counter(marked=len(added), simulated=len(outcomes[rules]))
         costs[model] = _costs(usages, outcomes[rules], price, own_notes)
-    recorded = _total_if_all_known([call.cost_usd for call in usages])
-    return RunEstimate(len(trace.model_calls), trace.run.stand_in, recorded, costs)
+    return RunEstimate(len(trace.model_calls), trace.run.stand_in, add_up_calls(usages), costs)
 
 
 def add_up_estimates(
@@ -151,11 +151,16 @@ def add_up_estimates(
                 **price_fields(price, notes["too_long"]),
             )
         )
+    recorded = [run.recorded for run in runs if run.model_calls]
+    whole = add_up_totals(recorded)
+    known = all(own.cost_usd is not None and not own.unpriced_calls for own in recorded)
     return Estimate(
         runs=len(runs),
         model_calls=sum(run.model_calls for run in runs),
         stand_in=any(run.stand_in for run in runs),
-        recorded_usd=_total_if_all_known([run.recorded_usd for run in runs if run.model_calls]),
+        recorded_usd=whole.cost_usd if known else None,
+        recorded_estimated=whole.usage.estimated,
+        recorded_unpriced_items=list(whole.unpriced_items),
         per_day=per_day,
         estimates=estimates,
     )

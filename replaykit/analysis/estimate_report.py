@@ -42,6 +42,7 @@ class Effect(Struct, frozen=True):
     unchanged_usage: Tokens
     usage: Tokens
     blind: bool = False  # the change needs the requests, and none was kept
+    unpriced_items: list[str] = []  # tiers, regions and fees that neither cost reflects
 
 
 class ModelEstimate(Struct, frozen=True):
@@ -74,6 +75,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     estimates: list[ModelEstimate]
     what_if: list[str] = []
     effect: Effect | None = None  # on all the recorded models together
+    recorded_estimated: bool = False  # `recorded_usd` rests on estimated counts
+    recorded_unpriced_items: list[str] = []
 
 
 def price_fields(price: ModelPrice | None, too_long: int) -> dict[str, Any]:

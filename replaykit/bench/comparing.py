@@ -87,6 +87,7 @@ class _PairedValues:
         self.baseline = [fmean(theirs[task]) for task in self.tasks]
         self._runs = [len(side[task]) for side in (ours, theirs) for task in self.tasks]
         self._measure = measure
+        self.estimated = measure.is_estimated([*arm, *baseline])
 
     def difference(self) -> ArmDifference:
         label, unit, kind, *_ = self._measure
@@ -97,7 +98,7 @@ class _PairedValues:
             low, high = max(-1.0, low), min(1.0, high)
         return ArmDifference(
             tasks=len(self.tasks),
-            difference=Figure(label, unit, value, low, high),
+            difference=Figure(label, unit, value, low, high, self.estimated),
             change=self.change(label) if kind == "amount" else None,
             cohens_d=test.cohens_d,
             p_value=test.p_value,
@@ -107,7 +108,8 @@ class _PairedValues:
 
     def change(self, label: str) -> Figure:
         ratio = statistics.ratio(self.arm, self.baseline)
-        return Figure(label, "change", *(None if part is None else part - 1 for part in ratio))
+        value, low, high = (None if part is None else part - 1 for part in ratio)
+        return Figure(label, "change", value, low, high, self.estimated)
 
 
 def _learning_figures(pairs: dict[str, _PairedValues]) -> dict[str, Figure]:
@@ -117,8 +119,10 @@ def _learning_figures(pairs: dict[str, _PairedValues]) -> dict[str, Figure]:
     figures = {"learning_velocity": Figure("Learning velocity", "ratio", *velocity)}
     if tokens := pairs.get("tokens"):
         value, low, high = statistics.ratio(tokens.arm, tokens.baseline)
-        saving = (None if part is None else 1 - part for part in (value, high, low))
-        figures["token_saving"] = Figure("Token saving", "change", *saving)
+        value, low, high = (None if part is None else 1 - part for part in (value, high, low))
+        figures["token_saving"] = Figure(
+            "Token saving", "change", value, low, high, tokens.estimated
+        )
     if latency := pairs.get("latency_s"):
         figures["latency_overhead"] = latency.change("Latency overhead")
     return figures

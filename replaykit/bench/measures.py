@@ -28,6 +28,11 @@ class Measure(NamedTuple):
     kind: Literal["yes_or_no", "share", "amount", "signed"]
     values: Callable[[Trials], list[float]]
     compared: bool = True
+    predicted: bool = False
+
+    def is_estimated(self, trials: Trials) -> bool:
+        counted = self.unit in ("tokens", "usd")
+        return self.predicted or (counted and any(trial.usage.estimated for trial in trials))
 
 
 def group_by(trials: Iterable[Trial], key: Callable[[Trial], K]) -> dict[K, list[Trial]]:
@@ -137,13 +142,11 @@ def measures_for(trials: Trials) -> dict[str, Measure]:
     measures = {key: measure for key, measure in STANDARD.items() if wanted.get(key, True)}
     for model in dict.fromkeys(model for trial in trials for model in trial.estimates_usd):
         label = f"Estimate per task on {model}"
-        measures[f"estimate:{model}"] = _amount(label, "usd", _dict_reader("estimates_usd", model))
-        measures[f"uncached_estimate:{model}"] = _amount(
-            f"{label}, no cache",
-            "usd",
-            _dict_reader("uncached_estimates_usd", model),
-            compared=False,
-        )
+        for key, suffix in (("estimate", ""), ("uncached_estimate", ", no cache")):
+            values = each_run(_dict_reader(f"{key}s_usd", model))
+            measures[f"{key}:{model}"] = Measure(
+                label + suffix, "usd", "amount", values, compared=not suffix, predicted=True
+            )
     for name, seen in metric_values(trials).items():
         measure = _amount(f"Reported {name}", "number", _dict_reader("metrics", name))
         if min(seen) < 0:
@@ -168,11 +171,9 @@ def compute_figures(trials: Trials, measures: dict[str, Measure]) -> dict[str, F
     figures = {}
     for key, measure in measures.items():
         if tasks := by_task(measure, trials):
-            figures[key] = Figure(measure.label, measure.unit, *_interval(measure, tasks))
-            figures.update(_derived_figures(key, trials))
-    if any(trial.usage.estimated for trial in trials):
-        counted = {key: figure for key, figure in figures.items() if figure.unit == "tokens"}
-        figures |= {key: replace(f, label=f"{f.label}, estimated") for key, f in counted.items()}
+            own = Figure(measure.label, measure.unit, *_interval(measure, tasks))
+            for name, figure in [(key, own), *_derived_figures(key, trials)]:
+                figures[name] = replace(figure, estimated=measure.is_estimated(trials))
     return figures
 
 

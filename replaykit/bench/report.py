@@ -19,6 +19,7 @@ class Figure(Struct, frozen=True):
     value: float | None
     low: float | None = None
     high: float | None = None
+    estimated: bool = False
 
 
 class CurvePoint(Struct, frozen=True):
@@ -120,6 +121,7 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     loop_warnings: int  # in all runs
     loop_stops: int
     metrics: dict[str, float]
+    estimated: bool = False  # its tokens, and so its cost
 
 
 class ToolCallCheck(Struct, frozen=True, kw_only=True):

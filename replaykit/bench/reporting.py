@@ -221,6 +221,7 @@ def _task_row(trials: Trials) -> TaskRow:
         loop_warnings=sum(trial.loop_warnings for trial in trials),
         loop_stops=sum(trial.loop_stops for trial in trials),
         metrics={name: fmean(values) for name, values in metric_values(trials).items()},
+        estimated=any(trial.usage.estimated for trial in trials),
     )
 
 
@@ -277,7 +278,7 @@ def _notes(trials: Trials, planned_runs: int, settings: Mapping[str, str]) -> It
             " when a run starts. `replaykit estimate` lists every assumption."
         )
     if any(trial.usage.estimated for trial in trials):
-        yield "Some token counts are estimates, since the source reported none."
+        yield "~ Some token counts and their costs are estimates, since the source reported none."
     if is_iterated(trials):
         yield "A task that fails in the last iteration counts as solved in the one after it."
     if any(trial.keeps_state for trial in trials):

@@ -98,7 +98,7 @@ class Prices:
             if own is None or (cost := own.rates.cost(usage)) is None:
                 return CallCost()
             total += cost
-            unpriced += _unpriced(own, usage)
+            unpriced += unpriced_in(own, usage)
         if (
             price
             and price.model.startswith("regional.")
@@ -223,7 +223,7 @@ def _table_price(
     return ModelPrice(entry.model.id, entry.provider, rates, None, window, False, tuple(unpriced))
 
 
-def _unpriced(price: ModelPrice, usage: Usage) -> list[str]:
+def unpriced_in(price: ModelPrice, usage: Usage) -> list[str]:
     """Name what the usage was billed for and the price has no figure for."""
     names, rates = [*price.unpriced_terms], price.rates
     if usage.web_searches and rates.per_web_search is None:

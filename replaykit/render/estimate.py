@@ -12,6 +12,7 @@ from replaykit.analysis.estimate_report import (
 from replaykit.render.common import numeric_columns, stand_in_blocks
 from replaykit.render.context import usage_rows
 from replaykit.render.document import Block, Column, Facts, Heading, Inline, Paragraph, Span, Table
+from replaykit.render.summary import unpriced_note
 from replaykit.render.text import count, percent, plural, usd
 
 _COLUMNS = [Column("Model"), *numeric_columns("No cache", "As recorded", "Best cache")]
@@ -47,7 +48,9 @@ def estimate_blocks(estimate: Estimate) -> Iterator[Block]:
             why = f"{share} would not fit {own.model}'s context of {own.context_window:,} tokens."
             yield Paragraph(Span(f"{why} The estimate prices them as if they did.", "warning"))
     if estimate.recorded_usd is not None and not estimate.what_if:
-        yield Paragraph(f"On the recorded models, these calls cost {usd(estimate.recorded_usd)}.")
+        cost = usd(estimate.recorded_usd, estimated=estimate.recorded_estimated)
+        note = unpriced_note(estimate.recorded_unpriced_items)
+        yield Paragraph([f"On the recorded models, these calls cost {cost}", *note, "."])
     if estimate.per_day is not None:
         yield Heading(f"A month: {estimate.per_day:,.10g} runs a day for {DAYS_A_MONTH} days")
         rows = [[own.model, *_dollars(own.monthly)] for own in models]
@@ -80,6 +83,10 @@ def _effect_blocks(estimate: Estimate) -> Iterator[Block]:
 
 
 def _verdict(effect: Effect) -> Inline:
+    return [_saving(effect), *unpriced_note(effect.unpriced_items)]
+
+
+def _saving(effect: Effect) -> str | Span:
     if effect.blind:
         why = "this change needs the requests, and none was kept. Use `replaykit record`."
         return Span(f"Cannot tell: {why}", "warning")

@@ -85,14 +85,14 @@ def experiment_blocks(report: Report) -> Iterator[Block]:
 def experiment_csv(report: Report) -> str:
     """One row for each task and arm."""
     metrics = list(dict.fromkeys(name for row in report.tasks for name in row.metrics))
-    plain = [name for name in TaskRow.__struct_fields__ if name != "metrics"]
+    plain = [name for name in TaskRow.__struct_fields__ if name not in ("metrics", "estimated")]
     rows = (
         asdict(row)
         | {f"metric:{name}": value for name, value in row.metrics.items()}
         | {"stand_in": report.stand_in}
         for row in report.tasks
     )
-    return to_csv([*plain, *(f"metric:{name}" for name in metrics), "stand_in"], rows)
+    return to_csv([*plain, *(f"metric:{name}" for name in metrics), "stand_in", "estimated"], rows)
 
 
 def _group(group: GroupReport, *, with_arms: bool) -> Iterator[Block]:
@@ -103,7 +103,9 @@ def _group(group: GroupReport, *, with_arms: bool) -> Iterator[Block]:
         yield from _arms(group.arms, group.comparisons if several_tasks else [], level=4)
     yield from _criteria(group.criteria, group.arms)
     if group.sequences:
-        yield from _sequences(group.sequences)
+        yield from _sequences(
+            group.sequences, {arm.arm for arm in group.arms if arm.usage.estimated}
+        )
 
 
 def _arms(
@@ -136,7 +138,7 @@ def _arm_table(arms: Sequence[ArmReport]) -> Table:
     rows += [
         ["Model calls in all", *(count(arm.model_calls) for arm in arms)],
         ["Input, cached, output tokens", *map(_token_totals, arms)],
-        ["Cost in all", *(usd(arm.cost_usd) for arm in arms)],
+        ["Cost in all", *(usd(arm.cost_usd, estimated=arm.usage.estimated) for arm in arms)],
     ]
     if any(arm.other_cost_usd for arm in arms):
         rows.append(["Cost of other actors", *(usd(arm.other_cost_usd) for arm in arms)])
@@ -209,10 +211,10 @@ def _criteria(criteria: Sequence[CriterionRow], arms: Sequence[ArmReport]) -> It
         )
 
 
-def _sequences(sequences: Sequence[SequenceReport]) -> Iterator[Block]:
+def _sequences(sequences: Sequence[SequenceReport], estimated: set[str]) -> Iterator[Block]:
     steps = [
         {
-            task: f"{count(tokens)} ({count(so_far)})"
+            task: f"{count(tokens, estimated=s.arm in estimated)} ({count(so_far)})"
             for task, tokens, so_far in zip(s.tasks, s.tokens, s.cumulative_tokens, strict=True)
         }
         for s in sequences
@@ -223,7 +225,10 @@ def _sequences(sequences: Sequence[SequenceReport]) -> Iterator[Block]:
         [
             *([task, *(step.get(task, MISSING) for step in steps)] for task in tasks),
             ["First to last", *(value_text(each.first_to_last, "change") for each in sequences)],
-            ["Per solved task", *(count(each.tokens_per_solved) for each in sequences)],
+            [
+                "Per solved task",
+                *(count(s.tokens_per_solved, estimated=s.arm in estimated) for s in sequences),
+            ],
         ],
     )
 
@@ -232,8 +237,8 @@ def _tasks(tasks: Sequence[TaskRow]) -> Iterator[Block]:
     cells = {
         "Passed": [_passes(row) for row in tasks],
         "Errors": [count(row.errors or None) for row in tasks],
-        "Tokens": [count(row.tokens) for row in tasks],
-        "Cost": [value_text(row.cost_usd, "usd") for row in tasks],
+        "Tokens": [count(row.tokens, estimated=row.estimated) for row in tasks],
+        "Cost": [value_text(row.cost_usd, "usd", row.estimated) for row in tasks],
         "Cache hit": [percent(row.cache_hit) for row in tasks],
         "Tool calls": [value_text(row.tool_calls, "number") for row in tasks],
         "Streak": [count(row.longest_streak if row.longest_streak > 1 else None) for row in tasks],

@@ -7,9 +7,11 @@ from replaykit.render.text import count, duration, percent, usd
 MISSING = "–"
 
 
-def value_text(value: float | None, unit: Unit) -> str:
+def value_text(value: float | None, unit: Unit, estimated: bool = False) -> str:
     if value is None:
         return MISSING
+    if estimated:
+        return f"~{value_text(value, unit)}"
     match unit:
         case "share":
             return percent(value)
@@ -44,6 +46,7 @@ def figure_text(figure: Figure | None, *, difference: bool = False) -> str:
     text = difference_text if difference else value_text
     value, low, high = (text(part, figure.unit) for part in (figure.value, figure.low, figure.high))
     between = " to " if low[0] in "+-" else "–"  # a dash beside a sign would read as another
+    value = "~" * (figure.estimated and figure.value is not None) + value
     return value if figure.low is None else f"{value} ({low}{between}{high})"
 
 

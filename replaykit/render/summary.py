@@ -106,6 +106,10 @@ def tokens_text(usage: Usage) -> str:
     return text + ("; estimated where the provider gave no count" if usage.estimated else "")
 
 
+def unpriced_note(items: Sequence[str]) -> list[Span]:
+    return [Span(f" (no price for {', '.join(items[:5])})", "warning")] if items else []
+
+
 def cost_text(
     cost: float | None,
     usage: Usage,
@@ -114,7 +118,7 @@ def cost_text(
     items: Sequence[str] = (),
 ) -> Inline:
     shown = [Span(usd(cost, estimated=usage.estimated), "strong")]
-    note = [Span(f" (no price for {', '.join(items[:5])})", "warning")] if items else []
+    note = unpriced_note(items)
     if not unpriced:
         return [*shown, *note]
     omitted = "" if cost is None else f" leaves out {plural(unpriced, 'call')}"

@@ -1,6 +1,6 @@
 """The tokens and dollars of calls, and the one tally that adds them up."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -133,6 +133,16 @@ def _add_usage(a: Usage, b: Usage | None) -> Usage:
 
 def add_up_calls(calls: Iterable[PricedCall]) -> CostTotal:
     return reduce(CostTotal.plus, calls, CostTotal())
+
+
+def add_up_totals(totals: Sequence[CostTotal]) -> CostTotal:
+    return CostTotal(
+        total_usage(total.usage for total in totals),
+        sum_known(total.cost_usd for total in totals),
+        sum(total.unpriced_calls for total in totals),
+        tuple(dict.fromkeys(name for total in totals for name in total.unpriced_models)),
+        tuple(dict.fromkeys(name for total in totals for name in total.unpriced_items)),
+    )
 
 
 def total_usage(usages: Iterable[Usage | None]) -> Usage:

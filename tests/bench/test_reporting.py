@@ -234,3 +234,16 @@ def test_arms_that_never_succeed_have_no_learning_velocity():
 
     assert "iterations_to_success" not in report.arms[0].figures
     assert values(report.comparisons[0].learning) == {"learning_velocity": None, "token_saving": 0}
+
+
+def test_costs_from_estimated_counts_and_on_other_models_are_marked():
+    guessed = Usage(input_tokens=100, estimated=True)
+    trials = [
+        trial("a", "exact", cost_usd=1.0, estimates_usd={"m": 3.0}),
+        Trial(task="a", arm="guessed", passed=True, usage=guessed, model_calls=1, cost_usd=2.5),
+    ]
+
+    text = to_markdown(experiment_blocks(build_report(trials))).replace("\\", "")
+
+    assert text.count("~$2.50") == text.count("$2.50") == 4
+    assert "~$3.00" in text and "~+$1.50" in text and "~$1.00" not in text

@@ -10,7 +10,8 @@ from replaykit.analysis.what_if.requests import changed_bodies
 from replaykit.transcript.writer import write_runs
 from tests.analysis.cache_provider import WIRES, Ask
 from tests.money.runs import TOOLS, asks, fresh, predicted, prose, trace
-from tests.support import cli, cli_json
+from tests.render.command import cli as in_process
+from tests.support import chat_request, chat_response, cli, cli_json, make_run
 
 each_dialect = pytest.mark.parametrize("dialect", WIRES)
 
@@ -219,3 +220,23 @@ def test_writes_for_twelve_hours_follow_the_size_of_the_changed_prompt():
 
     assert effect.usage.cache_write_tokens != effect.unchanged_usage.cache_write_tokens
     assert effect.usage.cache_write_12h_tokens == effect.usage.cache_write_tokens
+
+
+@pytest.mark.parametrize(
+    ("flags", "line"),
+    [
+        ("--what-if ttl=1h", "The cost stays the same. (no price for code_executions)"),
+        (
+            "--what-if ttl=1h --model gpt-4.1",
+            "The cost stays the same. (no price for code_executions)",
+        ),
+        ("--model gpt-4.1", "these calls cost $0.00100 (no price for code_executions)."),
+    ],
+)
+def test_a_fee_without_a_price_is_named_beside_the_costs(tmp_path, flags, line):
+    answer = chat_response("Done.", prompt=400, output=0, cached=0, model="gpt-4o")
+    run = make_run([(chat_request("Plot it.") | {"model": "gpt-4o"}, answer)])
+    run.calls[0].billed_items = {"code_executions": 1}
+    write_runs(tmp_path / "run.jsonl", [run])
+
+    assert line in in_process("estimate", tmp_path, *flags.split()).stdout

@@ -23,9 +23,8 @@ from replaykit.analysis.what_if.changes import WhatIf, tools_in_use, unused_tool
 from replaykit.analysis.what_if.prediction import Predictor
 from replaykit.errors import ReplaykitError
 from replaykit.pricing.prices import ModelPrice, Prices
-from replaykit.trace.costs import CostTotal, PricedCall, add_up_calls, cache_hit, total_usage
+from replaykit.trace.costs import CostTotal, PricedCall, add_up_calls, add_up_totals, cache_hit
 from replaykit.trace.model import Trace
-from replaykit.transcript.records import sum_known
 
 #: Applies a function, which pickles, to the trace of every run.
 EachTrace = Callable[[Callable[[Trace], Any]], list[Any]]
@@ -95,13 +94,14 @@ def _effect(
 ) -> tuple[Effect, float | None]:
     """Return the effect on the calls of these models, and their cost with the change."""
     pairs = [pair for run in runs for model, pair in run.totals.items() if model in models]
-    before, after = (_total([pair[side] for pair in pairs]) for side in (0, 1))
+    before, after = (add_up_totals([pair[side] for pair in pairs]) for side in (0, 1))
     old, new = (None if total.unpriced_calls else total.cost_usd for total in (before, after))
     on_requests = not replace(what_if, stable_prefix=False, drop_unused_tools=False).names
     blind = on_requests and not any(run.with_prompt & models for run in runs)
     new = None if blind else new
     saving = None if old is None or new is None else old - new
-    return Effect(old, saving, Tokens.of(before.usage), Tokens.of(after.usage), blind), new
+    usages = Tokens.of(before.usage), Tokens.of(after.usage)
+    return Effect(old, saving, *usages, blind, list(after.unpriced_items)), new
 
 
 def _run_effect(models: Sequence[str], what_if: WhatIf, trace: Trace) -> _RunEffect:
@@ -138,14 +138,6 @@ def _run_effect(models: Sequence[str], what_if: WhatIf, trace: Trace) -> _RunEff
             bool(charged_rates(trace, c)) and not (models or trace.model_price(c))
             for c in prompts.of
         ),
-    )
-
-
-def _total(totals: Sequence[CostTotal]) -> CostTotal:
-    return CostTotal(
-        total_usage(total.usage for total in totals),
-        sum_known(total.cost_usd for total in totals),
-        sum(total.unpriced_calls for total in totals),
     )
 
 

@@ -12,6 +12,7 @@ from replaykit.analysis.what_if.changes import WhatIf, unused_tools
 from replaykit.analysis.what_if.stable_prefix import stable_trace
 from replaykit.analysis.what_if.usage import Rules, Usages, with_long_lifetime, with_shorter_prompts
 from replaykit.pricing.cache_rules import CacheRules, rules_for
+from replaykit.pricing.prices import unpriced_in
 from replaykit.trace.costs import PricedCall
 from replaykit.trace.model import ModelCall, Trace
 from replaykit.transcript.records import Usage
@@ -53,7 +54,10 @@ class Predictor:
         unused = unused_tools(trace, what_if.used_tools) if what_if.drop_unused_tools else set()
         if unused or what_if.cap_results or what_if.keep_results is not None:
             usages = with_shorter_prompts(usages, prompts, rules, what_if, unused)
-        return [PricedCall(call.record, new, self._cost(call, new)) for call, new in usages.items()]
+        return [
+            PricedCall(call.record, new, self._cost(call, new), self._unpriced(call, new))
+            for call, new in usages.items()
+        ]
 
     def _rules(self, prompts: Prompts) -> Rules:
         other = self._price.cache_rules if self._price else rules_for(None, self._model)
@@ -80,6 +84,11 @@ class Predictor:
             ):
                 usages[call] = new
         return usages
+
+    def _unpriced(self, call: ModelCall, usage: Usage) -> tuple[str, ...]:
+        if not self._price:
+            return call.unpriced_items
+        return (*unpriced_in(self._price, usage), *call.record.billed_items)
 
     def _cost(self, call: ModelCall, usage: Usage) -> float | None:
         if self._model:
