@@ -12,7 +12,6 @@ from replaykit.analysis.diff.pairing import Pair
 from replaykit.analysis.diff.report import Diff, DiffStep, Kind, PromptChange
 from replaykit.analysis.diff.sequences import align
 from replaykit.analysis.diff.words import ELLIPSIS, Piece, rough_change, word_changes
-from replaykit.transcript.subsequence import common_subsequence
 
 _CONTEXT = 300  # characters around a change
 _LONGEST = 2000  # characters of one changed stretch
@@ -48,7 +47,7 @@ def side_by_side(diff: Diff, a: Sequence[CallText], b: Sequence[CallText]) -> li
     if diff.rerun:
         pairs = [_as_resent(*pair) for pair in pairs]
     marker, rows = _WordMarker(), []
-    for step, calls, inputs in zip(diff.steps, pairs, _inputs(pairs), strict=True):
+    for step, calls, inputs in zip(diff.steps, pairs, _inputs(diff, pairs), strict=True):
         prompt = first_seen.get(step.call_a, [])
         changed = bool(prompt or step.changes) or None in calls
         lines = [*prompt, *inputs.shared, *marker.line("input", *inputs.own), *marker.lines(*calls)]
@@ -68,15 +67,14 @@ class _StepInputs(NamedTuple):
     shared: list[SideBySideLine]  # those that the other run has at another step
 
 
-def _inputs(pairs: Sequence[Pair]) -> list[_StepInputs]:
+def _inputs(diff: Diff, pairs: Sequence[Pair]) -> list[_StepInputs]:
     """Return each step's inputs. A message that both runs got is no change, at whatever step."""
     steps = [_StepInputs([call.input.text if call else "" for call in pair], []) for pair in pairs]
-    unequal = [(at, step.own) for at, step in enumerate(steps) if step.own[0] != step.own[1]]
-    a, b = ({at: own[side] for at, own in unequal if own[side]} for side in (0, 1))
-    places_a, places_b = list(a), list(b)
-    for x, y in common_subsequence(list(a.values()), list(b.values())):
-        i, j = places_a[x], places_b[y]
-        same = _unmarked(a[i])
+    places_b = {step.call_b: at for at, step in enumerate(diff.steps)}
+    for i, step in enumerate(diff.steps):
+        if not (step.a and step.a.input_also_in):
+            continue
+        j, same = places_b[step.a.input_also_in], _unmarked(steps[i].own[0])
         steps[i].own[0] = steps[j].own[1] = ""
         # The later one may move up only past steps in which its run did nothing.
         if any(pairs[at][i < j] for at in range(min(i, j), max(i, j))):

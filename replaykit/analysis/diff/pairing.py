@@ -8,6 +8,7 @@ from operator import attrgetter
 from replaykit.analysis.diff.content import CallText
 from replaykit.analysis.diff.sequences import align
 from replaykit.analysis.diff.words import without_numbers
+from replaykit.transcript.subsequence import common_subsequence
 
 Pair = tuple[CallText | None, CallText | None]
 Branch = tuple[CallText, ...]
@@ -42,6 +43,14 @@ def pair_calls(a: Sequence[CallText], b: Sequence[CallText]) -> list[Pair]:
     groups_b = _groups(branches_b, partners)
     pairs = [pair for key, calls in groups_a.items() for pair in _align(calls, groups_b[key])]
     return _in_order(pairs, b)
+
+
+def moved_inputs(pairs: Sequence[Pair]) -> dict[CallText, CallText]:
+    """Match the calls, both ways, that got the same input at different steps."""
+    unequal = [(a, b) for a, b in pairs if not (a and b and a.input.text == b.input.text)]
+    a, b = ([call for pair in unequal if (call := pair[n]) and call.input.text] for n in (0, 1))
+    same = common_subsequence(*([call.input.text for call in side] for side in (a, b)))
+    return {one: other for x, y in same for one, other in ((a[x], b[y]), (b[y], a[x]))}
 
 
 def split_branches(calls: Sequence[CallText]) -> list[Branch]:

@@ -64,6 +64,7 @@ class CallExcerpt(Struct, frozen=True):
     input: str  # what the agent added before the call, tool results aside
     reply: str
     tool_calls: list[ToolExcerpt]
+    input_also_in: int | None = None  # the other run's call that got this input, at another step
 
 
 class DiffStep(Struct, frozen=True):

@@ -2,16 +2,23 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from msgspec.structs import asdict
 
 from replaykit.analysis.diff.changes import CallDifference, differences
-from replaykit.analysis.diff.content import UNMASKED, CallText, Masking, apply_masks, call_texts
+from replaykit.analysis.diff.content import (
+    UNMASKED,
+    CallText,
+    Masking,
+    Part,
+    apply_masks,
+    call_texts,
+)
 from replaykit.analysis.diff.executions import ExecutionText, execution_texts, pair_executions
 from replaykit.analysis.diff.gaps import opaque_call_gaps, opaque_calls, reading_gaps
-from replaykit.analysis.diff.pairing import Pair, pair_calls
+from replaykit.analysis.diff.pairing import Pair, moved_inputs, pair_calls
 from replaykit.analysis.diff.report import (
     CallExcerpt,
     Change,
@@ -75,8 +82,9 @@ def diff_runs(a: DiffSide, b: DiffSide, masking: Masking = UNMASKED) -> Diff:
     resent = _resent(a, b)
     pairs = resent or pair_calls(a.calls, b.calls)
     ignored = _RECORDED_KINDS if resent else ()
+    moved = {} if resent else moved_inputs(pairs)
     found = [
-        [one for one in differences(left, right) if one.kind not in ignored]
+        [one for one in _differences(left, right, moved) if one.kind not in ignored]
         if left and right
         else []
         for left, right in pairs
@@ -93,8 +101,8 @@ def diff_runs(a: DiffSide, b: DiffSide, masking: Masking = UNMASKED) -> Diff:
                 else ("only_a" if left else "only_b"),
                 left.seq if left else None,
                 right.seq if right else None,
-                _excerpt(left, turns_a),
-                _excerpt(right, turns_b),
+                _excerpt(left, turns_a, moved),
+                _excerpt(right, turns_b, moved),
                 [_change(one, detailed <= _DETAILED_STEPS) for one in own],
             )
         )
@@ -128,6 +136,12 @@ def diff_runs(a: DiffSide, b: DiffSide, masking: Masking = UNMASKED) -> Diff:
         rerun=bool(resent),
         executions=executions,
     )
+
+
+def _differences(a: CallText, b: CallText, moved: dict[CallText, CallText]) -> list[CallDifference]:
+    """An input that the other run got at another step is no change, unless it is the only one."""
+    own = (replace(call, input=Part()) if call in moved else call for call in (a, b))
+    return list(differences(*own)) or (list(differences(a, b)) if a in moved or b in moved else [])
 
 
 def _resent(a: DiffSide, b: DiffSide) -> list[Pair]:
@@ -174,15 +188,18 @@ def _cut(text: str) -> str:
     return text if len(text) <= _EXCERPT else text[: _EXCERPT - 1] + ELLIPSIS
 
 
-def _excerpt(call: CallText | None, turns: dict[int, int | None]) -> CallExcerpt | None:
+def _excerpt(
+    call: CallText | None, turns: dict[int, int | None], moved: dict[CallText, CallText]
+) -> CallExcerpt | None:
     if call is None:
         return None
     tools = [
         ToolExcerpt(tool.name, _cut(tool.arguments), tool.result and _cut(tool.result))
         for tool in call.tools
     ]
+    texts, other = (_cut(call.input.text), _cut(call.reply)), moved.get(call)
     return CallExcerpt(
-        call.conversation, turns.get(call.seq), _cut(call.input.text), _cut(call.reply), tools
+        call.conversation, turns.get(call.seq), *texts, tools, other.seq if other else None
     )
 
 

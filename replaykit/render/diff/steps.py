@@ -74,7 +74,7 @@ def _step(step: DiffStep) -> Block:
     title = call_pair(step.call_a, step.call_b).replace("call", "Call")
     if (call := step.a or step.b) and not (step.a and step.b):
         title += f", only in {'A' if step.a else 'B'}"
-        texts = [("input", call.input), ("reply", call.reply)]
+        texts = [("input", "" if call.input_also_in else call.input), ("reply", call.reply)]
         for tool in call.tool_calls[: _MOST_CHANGES // 2]:
             texts += ("tool call", f"{tool.name}({tool.arguments})"), ("result", tool.result or "")
         rows = [
@@ -82,6 +82,9 @@ def _step(step: DiffStep) -> Block:
             for name, text in texts
             if text
         ]
+        if call.input_also_in:
+            same = f"the same as in call {call.input_also_in} of {'B' if step.a else 'A'}"
+            rows.insert(0, ("input", Span(same, "dim")))
     return Facts(rows, Span(title, "strong"))
 
 

@@ -2,6 +2,7 @@ import random
 
 from msgspec.structs import replace
 
+import replaykit
 from replaykit.analysis.diff.content import UNMASKED
 from replaykit.analysis.diff.outline import outline
 from replaykit.analysis.diff.report import NamedDiff
@@ -126,3 +127,22 @@ def test_a_step_is_paired_with_the_one_that_answers_the_same_message():
     ).steps
 
     assert [(step.call_a, step.call_b) for step in steps] == [(1, 1), (None, 2), (2, 3), (3, 4)]
+
+
+def test_an_input_that_both_runs_got_is_not_shown_as_added():
+    a = agent(ASK, "Who are you?", "> Bo.", LOOKUP)
+    b = agent(ASK, ("who", {}, "?"), "Who are you?", "> Bo.", LOOKUP)
+
+    first, second, _ = replaykit.diff(a, b).steps
+
+    assert (first.op, first.b.input_also_in, second.a.input_also_in) == ("only_b", 1, 1)
+    assert "the same as in call 1 of A" in markdown(a, b) and ASK[2:] not in markdown(a, b)
+
+
+def test_an_input_that_only_comes_later_is_still_a_difference():
+    a, b = (
+        agent(ASK, "One.", "> Go.", "Two.", "Three."),
+        agent(ASK, "One.", "Two.", "> Go.", "Three."),
+    )
+
+    assert replaykit.diff(a, b).first_divergence.kind == "input"
