@@ -1,6 +1,7 @@
 """Counts a call once, however many files hold it. Resumed and archived sessions repeat calls."""
 
 import pickle
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from os.path import isdir, isfile
@@ -8,7 +9,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
 
-from replaykit.api.sources import FileResult, HeldCalls, InputPath, map_runs
+from replaykit.api.sources import FileResult, HeldCalls, InputPath, SessionSpan, map_runs
 from replaykit.formats.native import is_recording
 from replaykit.transcript.records import Run
 
@@ -31,10 +32,25 @@ def find_copies(files: Sequence[HeldCalls]) -> list[frozenset[str]]:
         for key, output in files[number].outputs.items():
             if key not in owners or output > files[owners[key]].outputs[key]:
                 owners[key] = number
+    owners |= dict.fromkeys(_streamed_again([span for file in files for span in file.spans]), -1)
     return [
         frozenset(key for key in file.outputs if owners[key] != number)
         for number, file in enumerate(files)
     ]
+
+
+def _streamed_again(spans: Sequence[SessionSpan]) -> Iterator[str]:
+    """Yield the streamed calls that a session's file holds too. It lacks some helper models."""
+    sessions = defaultdict(list)
+    for span in spans:
+        if not span.streamed:
+            sessions[span.session].append(span)
+    for stream in spans:
+        for kept in sessions[stream.session]:
+            if kept.start <= stream.end and stream.start <= kept.end:
+                yield from (
+                    k for k, model in stream.streamed.items() if model in (None, *kept.models)
+                )
 
 
 def map_files(

@@ -15,6 +15,7 @@ from replaykit.formats.export import atif, har, otlp, table
 from replaykit.pricing.prices import Prices
 from replaykit.render.spreadsheet import to_csv
 from replaykit.trace.builder import build_trace
+from replaykit.trace.identity import identify_calls
 from replaykit.trace.model import Trace
 from replaykit.transcript.atomic import atomic_write
 from replaykit.transcript.records import Run
@@ -24,6 +25,8 @@ from replaykit.transcript.writer import encode_run
 
 def export_runs(runs: Iterable[Run], to: str, out: Path, prices: Prices) -> None:
     """Write the runs in the format `to`. `out` may be `-` for standard output."""
+    if to in ("atif", "otlp"):  # so that `spend` knows the export for a copy
+        runs = map(identify_calls, runs)
     traces = map(partial(build_trace, prices=prices), runs)
     if to == "atif":
         _write_atif(traces, out)

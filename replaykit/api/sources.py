@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from replaykit.errors import Problem, ReplaykitError
 from replaykit.formats import EmptyFileError, NotALogError, read_runs
+from replaykit.trace.identity import identify_calls
 from replaykit.transcript.files import remote_files
 from replaykit.transcript.reader import Report
 from replaykit.transcript.records import Run
@@ -35,6 +36,17 @@ class InputPath(NamedTuple):
     is_judged: bool = False  # by `check` or `diff`, which must not pass a recording that was lost
     parts: tuple[str, ...] = ()  # the files of its folder that are read with it
     usage_only: bool = False  # as in `read_runs`
+    identifies: bool = False  # its recordings too may be copies; see `identify_calls`
+
+
+class SessionSpan(NamedTuple):
+    """A stretch of a Gemini CLI session. Its file and its streamed output share no call ids."""
+
+    session: str
+    start: float
+    end: float
+    models: list[str | None]
+    streamed: dict[str, str | None]  # by identity; the model of what is no model call
 
 
 class HeldCalls(NamedTuple):
@@ -43,6 +55,7 @@ class HeldCalls(NamedTuple):
     outputs: dict[str, int]  # the output tokens of each, by its identity
     ended: float = 0  # the time of the last one
     is_subagent: bool = False
+    spans: tuple[SessionSpan, ...] = ()
 
 
 class FileResult(NamedTuple, Generic[T]):
@@ -173,7 +186,7 @@ class FileReader:
             path = file.prefix + file.path
             for run in chosen_runs(path, self._choice, self._report, file.usage_only):
                 found = True
-                if kept := self._without_copies(run):
+                if kept := self._without_copies(identify_calls(run) if file.identifies else run):
                     yield kept
         except NotALogError as error:
             is_empty = isinstance(error, EmptyFileError)
@@ -191,13 +204,30 @@ class FileReader:
         if known := {c.identity: c.usage for c in calls if c.identity}:
             outputs |= {key: (usage and usage.output_tokens) or 0 for key, usage in known.items()}
             ended = run.time_of(calls[-1])
-            self.held = HeldCalls(outputs, ended.timestamp() if ended else 0, is_subagent)
+            spans = (*self.held.spans, *(() if is_subagent else _session_span(run)))
+            self.held = HeldCalls(outputs, ended.timestamp() if ended else 0, is_subagent, spans)
         if len(calls) == len(run.calls):
             return run
         if calls or not is_subagent:  # else its session has read it
             self.copies += len(run.calls) - len(calls)
         calls = [replace(call, seq=seq) for seq, call in enumerate(calls, 1)]
         return replace(run, calls=calls, lines={}) if calls else None
+
+
+def _session_span(run: Run) -> Iterator[SessionSpan]:
+    start, end = run.time_at(0), run.time_at((run.end and run.end.end_ms) or 0)
+    if run.start.imported_from == "gemini-cli" and start and end and "session" in run.labels:
+        # Only streamed output has totals, or else no counts at all.
+        is_stream = all(c.is_share or not c.usage for c in run.calls if c.is_model_call)
+        streamed = {
+            call.identity: None if call.is_model_call else call.model
+            for call in run.calls
+            if call.identity and is_stream
+        }
+        models = list({call.model for call in run.calls})
+        yield SessionSpan(
+            run.labels["session"], start.timestamp(), end.timestamp(), models, streamed
+        )
 
 
 def _may_be_lost(path: str, *, is_empty: bool) -> bool:

@@ -67,6 +67,11 @@ def spend_notes(spend: Spend) -> list[str]:
     if number := spend.undated_calls:
         verb = "Left out" if spend.since or spend.until else "Counted"
         notes.append(f"{verb} {plural(number, 'call')} without a date.")
+    if number := spend.possible_copies:
+        why = "their run equals another, and has no ids or times to tell"
+        notes.append(f"Counted {plural(number, 'call')} that may be copies: {why}.")
+    if number := spend.replayed_calls:
+        notes.append(f"Counted {plural(number, 'call')} that a fork replayed at no new cost.")
     if any(row.unpriced_calls and row.cost_usd is not None for row in spend.rows):
         notes.append("+ The cost leaves out calls that have no price.")
     if number := spend.warnings:

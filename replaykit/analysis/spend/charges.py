@@ -24,9 +24,11 @@ class Charge(Struct, frozen=True, array_like=True, gc=False):
     cost_usd: float | None
     unpriced: bool
     unpriced_items: tuple[str, ...]
+    replayed: bool
 
 
 class RunCharges(Struct, frozen=True, array_like=True):
+    id: str  # of an imported run, a digest of its replies
     source: str
     index: int
     labels: dict[str, str]
@@ -54,6 +56,7 @@ def run_charges(prices: Prices, run: Run) -> RunCharges:
     calls = price_calls(run, prices) if is_simple else build_trace(run, prices).calls
     named = None if start.imported_from in _CODING_AGENTS else run.labels.get("agent")
     return RunCharges(
+        id="" if start.imported_from == "claude-code" else start.id,  # not in its quick reading
         source=run.source,
         index=run.index,
         labels=run.labels,
@@ -84,4 +87,5 @@ def _charge(run: Run, call: PricedCall) -> Charge:
         call.cost_usd,
         call.unpriced,
         call.unpriced_items,
+        record.replayed,
     )

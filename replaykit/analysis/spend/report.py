@@ -39,6 +39,8 @@ class Spend(Struct, frozen=True, kw_only=True):
     estimated_calls: int  # whose tokens replaykit counted, since no true count was stated
     unpriced_models: list[str]
     stand_in: bool
+    possible_copies: int = 0  # counted calls of runs that equal another and have no ids or times
+    replayed_calls: int = 0  # counted, though their fork did not pay for them again
     warnings: int = 0  # about damaged lines or missing parts, whose calls may not count
     unreadable_paths: int = 0
     left_out: LeftOut = field(default_factory=LeftOut)

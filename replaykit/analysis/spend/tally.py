@@ -76,6 +76,8 @@ class SpendTally:
         self._groups = {tuple(by): defaultdict[Key, _Sum](_Sum) for by in groupings}
         self._total = _Sum()
         self._runs = self._tool_calls = self._undated = self._estimated = 0
+        self._replayed = self._alike = 0
+        self._unidentified = set[int]()
         self._stand_in = False
         self._days = set[date]()
         self._unpriced_models: dict[str, None] = {}
@@ -114,7 +116,12 @@ class SpendTally:
     def _count(self, run: RunCharges, charges: Sequence[Charge]) -> None:
         self._runs += 1
         self._stand_in |= run.stand_in
+        if usages := tuple(charge.usage for charge in charges if not charge.identity):
+            key = hash((run.id, usages))
+            self._alike += len(usages) * (key in self._unidentified)
+            self._unidentified.add(key)
         for charge in charges:
+            self._replayed += charge.replayed
             self._tool_calls += charge.tool_calls
             self._estimated += bool(charge.usage and charge.usage.estimated)
             if charge.unpriced and charge.model:
@@ -145,6 +152,8 @@ class SpendTally:
             estimated_calls=self._estimated,
             unpriced_models=list(self._unpriced_models),
             stand_in=self._stand_in,
+            possible_copies=self._alike,
+            replayed_calls=self._replayed,
         )
 
     def _row(self, key: dict[str, str | None], own: _Sum) -> SpendRow:

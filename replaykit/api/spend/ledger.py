@@ -27,7 +27,8 @@ class Ledger:
     def __init__(
         self, files: Sequence[InputPath], prices: Prices, run_task: TaskRunner, *, cached: bool
     ) -> None:
-        self.files = list(files)  # once they are read, with their copies marked
+        # Once they are read, their copies are marked.
+        self.files = [file._replace(identifies=True) for file in files]
         self._prices, self._run_task, self._cached = prices, run_task, cached
         self._task = partial(read_charges, prices)
         self._titles: Titles = {}
