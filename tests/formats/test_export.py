@@ -229,3 +229,14 @@ def test_import_redacts_the_secrets_of_its_environment(tmp_path):
     cli("import", write(tmp_path / "log", [messages]), "--out", out, env={"MY_TOKEN": secret})
 
     assert read(out)[0].calls[0].new_messages[0].text == "Use [REDACTED]"
+
+
+def test_an_otlp_span_that_failed_has_an_error_type(tmp_path):
+    [run] = read(write(tmp_path / "log", logs.claude_code()))
+    run.end.error = "out of steps"
+
+    document = json.loads(export([run], "otlp", tmp_path / "out.json").read_bytes())
+
+    spans = document["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    typed = [any(each["key"] == "error.type" for each in span["attributes"]) for span in spans]
+    assert typed == ["status" in span for span in spans] == [True, False, False, False]

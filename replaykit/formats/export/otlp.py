@@ -205,7 +205,7 @@ def _span(
         kind=kind,
         startTimeUnixNano=str(start),
         endTimeUnixNano=str(end),
-        attributes=_attributes(attributes),
+        attributes=_attributes(({"error.type": "_OTHER"} if error else {}) | attributes),
         status={"code": _STATUS_ERROR, "message": error} if error else None,
     )
 
