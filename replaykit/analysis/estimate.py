@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from replaykit.analysis.cache import cache_rules_for
-from replaykit.analysis.cache.simulation import SimulatedUsage, Simulator, with_recorded_share
+from replaykit.analysis.cache.simulation import SimulatedUsage, simulate
 from replaykit.analysis.estimate_report import (
     DAYS_A_MONTH,
     Estimate,
@@ -20,7 +19,7 @@ from replaykit.pricing.price_file import EXAMPLE
 from replaykit.pricing.prices import ModelPrice, Prices
 from replaykit.trace.costs import CostTotal, add_up_calls, add_up_totals
 from replaykit.trace.model import ModelCall, Trace
-from replaykit.transcript.records import Usage, sum_known
+from replaykit.transcript.records import sum_known
 
 _ALWAYS = (
     "The model gives the recorded responses. Another model would respond differently, "
@@ -79,39 +78,27 @@ def look_up_models(models: Iterable[str], prices: Prices) -> dict[str, ModelPric
 
 
 def estimate_run(trace: Trace, models: Sequence[str]) -> RunEstimate:
-    usages: dict[ModelCall, Usage] = {}
+    counted = []
     notes: Counter[str] = Counter()
     for call in trace.model_calls:
         usage = call.usage
         if usage is None or usage.input_tokens is None:
             notes["left_out"] += 1
             continue
-        usages[call] = usage
+        counted.append(call)
         notes["counted"] += usage.estimated
         notes["searches"] += usage.web_searches or 0
         notes["extra"] += bool(call.record.extra_usage or call.record.billed_items)
         notes["unseen"] += usage.estimated and call.request is None
         notes["untimed"] += call.request is not None and call.record.start_ms is None
     notes["other"] = sum(bool(c.usage) and not isinstance(c, ModelCall) for c in trace.calls)
-    # A request that could have carried markers is taken as it is.
-    marker_kinds = {
-        call: cache_rules_for(trace.run, call.record, trace.model_price(call)).markers
-        for call in usages
+    costs = {
+        model: _costs(
+            trace.once(simulate, price.cache_rules, frozenset(), None), price, notes.copy()
+        )
+        for model, price in look_up_models(models, trace.prices).items()
     }
-    outcomes: dict[CacheRules, dict[ModelCall, SimulatedUsage]] = {}
-    costs = {}
-    for model, price in look_up_models(models, trace.prices).items():
-        rules = price.cache_rules
-        added = {
-            call
-            for call, kind in marker_kinds.items()
-            if call.request and rules.markers not in ("none", kind)
-        }
-        if rules not in outcomes:
-            outcomes[rules] = _simulated(usages, rules, added)
-        own_notes = notes + Counter(marked=len(added), simulated=len(outcomes[rules]))
-        costs[model] = _costs(usages, outcomes[rules], price, own_notes)
-    return RunEstimate(len(trace.model_calls), trace.run.stand_in, add_up_calls(usages), costs)
+    return RunEstimate(len(trace.model_calls), trace.run.stand_in, add_up_calls(counted), costs)
 
 
 def add_up_estimates(
@@ -170,44 +157,24 @@ def _total_if_all_known(parts: Sequence[float | None]) -> float | None:
     return None if None in parts else sum_known(parts)
 
 
-def _simulated(
-    usages: dict[ModelCall, Usage], rules: CacheRules, added: set[ModelCall]
-) -> dict[ModelCall, SimulatedUsage]:
-    simulator = Simulator(rules)
-    outcomes = {}
-    for call, usage in usages.items():
-        if outcome := simulator.send(call, usage, add_markers=call in added):
-            outcomes[call] = outcome
-    return outcomes
-
-
 def _costs(
-    usages: dict[ModelCall, Usage],
-    outcomes: dict[ModelCall, SimulatedUsage],
-    price: ModelPrice,
-    notes: Counter[str],
+    outcomes: dict[ModelCall, SimulatedUsage], price: ModelPrice, notes: Counter[str]
 ) -> _Costs:
-    rates, rules = price.rates, price.cache_rules
-    as_sent = []
-    for call, usage in usages.items():
+    rates, as_sent = price.rates, [outcome.as_sent for outcome in outcomes.values()]
+    for usage, stable, markers_added in outcomes.values():
         notes["priced"] += 1
-        notes["short"] += (usage.input_tokens or 0) < rules.minimum
+        notes["short"] += (usage.input_tokens or 0) < price.cache_rules.minimum
         notes["too_long"] += (usage.input_tokens or 0) > (price.context_window or 0)
-        if call in outcomes:
-            as_sent.append(outcomes[call].as_sent)
-        elif usage.cache_read_tokens is None:
-            notes["no_share"] += 1
-            as_sent.append(usage)
-        else:
-            notes["share"] += 1
-            as_sent.append(with_recorded_share(usage, rules))
+        notes["marked"] += markers_added
+        notes[
+            "simulated" if stable else "no_share" if usage.cache_read_tokens is None else "share"
+        ] += 1
     cost = sum_known(map(rates.cost, as_sent))
     no_cache = sum_known(map(rates.cost_uncached, as_sent))
     best = None
-    if cost is not None and no_cache is not None and len(outcomes) == len(usages):
-        stable = sum(rates.cost(outcome.stable) or 0 for outcome in outcomes.values())
-        longer = sum(rates.cost(outcome.stable_long_lived) or 0 for outcome in outcomes.values())
-        best = min(cost, no_cache, stable, longer)
+    if cost is not None and no_cache is not None and notes["simulated"] == len(outcomes):
+        by_lifetime = zip(*(outcome.stable for outcome in outcomes.values()), strict=True)
+        best = min(cost, no_cache, *(sum(rates.cost(u) or 0 for u in own) for own in by_lifetime))
     sent = sum(usage.input_tokens or 0 for usage in as_sent)
     read = sum(usage.cache_read_tokens or 0 for usage in as_sent)
     return _Costs(cost, no_cache, best, sent, read, notes)

@@ -32,7 +32,7 @@ class LiveLoops:
             self.before(call)
         if (begun := self._waiting.pop((call.run, call.seq), None)) and call.is_model_call:
             # Of the response, only the reasoning is needed, so only that stays in memory.
-            thinking = (ThinkingBlock(ModelCall(call).reply().reasoning),)
+            thinking = (ThinkingBlock(ModelCall(call).reasoning()),)
             self._builder.complete(begun, replace(call, response=None, blocks=thinking))
 
     def _judge(self, call: ModelCall) -> str | None:

@@ -82,7 +82,7 @@ def run_money(
     trace: Trace, cache: CacheEconomics, counted: Container[int] | None = None
 ) -> RunMoney:
     """With `counted`, only the calls with those numbers are charged."""
-    prompts = Prompts(trace)
+    prompts = trace.once(Prompts)
     calls = [call for call in trace.calls if counted is None or call.seq in counted]
     charged = {call.seq for call in calls}
     parts, results = split_costs(dataclasses.replace(trace, calls=calls), prompts)
@@ -91,7 +91,7 @@ def run_money(
     if paid := {
         call.seq: call.cost_usd for call in prompts.of if call.seq in charged and call.cost_usd
     }:
-        predictor = Predictor(trace, prompts)
+        predictor = Predictor(trace)
 
         def saved(change: str) -> float:
             """A call whose new cost is unknown saves nothing that could be claimed."""

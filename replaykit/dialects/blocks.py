@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from replaykit.dialects.fields import first_str, normalized_str, obj, string
 from replaykit.dialects.payloads import parsed
+from replaykit.transcript.bodies import response_body
 from replaykit.transcript.messages import (
     ContentBlock,
     MediaBlock,
@@ -19,6 +20,7 @@ from replaykit.transcript.messages import (
     ToolResult,
 )
 from replaykit.transcript.prompt import Reply, ToolDefinition
+from replaykit.transcript.records import Response
 from replaykit.transcript.values import dumps, is_strict
 
 _ROLES: dict[str, Role] = {
@@ -32,6 +34,14 @@ _ROLES: dict[str, Role] = {
 def text_blocks(*values: Any) -> list[PlainBlock]:
     """Return a block for each value that is text and not empty."""
     return [TextBlock(value) for value in values if value and type(value) is str]
+
+
+def lacks_thinking(response: Response) -> bool:
+    """Whether the body surely holds no thinking, in any dialect. A binary one may encode some."""
+    if response.base64 is not None:
+        return False
+    body = response_body(response).replace(b'reasoning_tokens"', b"")
+    return not any(word in body for word in (b"reasoning", b"think", b"thought"))
 
 
 def thinking_blocks(text: Any, signature: Any = None) -> list[PlainBlock]:

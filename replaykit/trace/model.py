@@ -4,9 +4,10 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from replaykit import dialects
+from replaykit.dialects.blocks import lacks_thinking
 from replaykit.errors import LimitError
 from replaykit.pricing.prices import ModelPrice, Prices
 from replaykit.trace.costs import CostTally, PricedCall
@@ -15,6 +16,8 @@ from replaykit.trace.pool import PooledRequest
 from replaykit.transcript.messages import Message, ToolCall, ToolResult
 from replaykit.transcript.records import Run
 from replaykit.transcript.values import to_json_safe
+
+T = TypeVar("T")
 
 # How a call carries its parent's history: with the reply among its messages, without the reply,
 # stored at the provider, in one growing string, or as a summary.
@@ -54,6 +57,11 @@ class ModelCall(PricedCall):
         system = [message.text for message in messages if message.role == "system"]
         return "\n".join(system or [m.text for m in messages if m.role == "user"])
 
+    def reasoning(self) -> str:
+        """Return the reply's thinking. Most responses show without parsing that they have none."""
+        response = None if self.record.blocks else self.record.response
+        return "" if response and lacks_thinking(response) else self.reply().reasoning
+
     def reply(self) -> Message:
         """Return the whole reply, thinking and media included. This parses the response."""
         record = self.record
@@ -92,6 +100,14 @@ class Trace:
     closing_messages: tuple[Message, ...] = ()  # what came after the last call
     tally: CostTally = field(default_factory=CostTally)  # of the agent's calls
     paired_results: set[Hashable] = field(default_factory=set, repr=False)
+    _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def once(self, work: Callable[..., T], *arguments: Hashable) -> T:
+        """Return `work(self, *arguments)`, which analyses of a finished trace then share."""
+        if (key := (work, arguments)) not in self._results:
+            self._results[key] = work(self, *arguments)
+        result: T = self._results[key]
+        return result
 
     @property
     def tool_uses(self) -> list[ToolUse]:

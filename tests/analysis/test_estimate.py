@@ -99,3 +99,11 @@ def test_counting_the_cache_reverses_the_published_ranking(shared_data, arm, fla
 
     per_task = estimate.no_cache_usd / 24, estimate.cost_usd / 24
     assert per_task == approx((flat, with_cache), abs=5e-7)
+
+
+def test_calls_of_several_models_share_the_cache_of_the_one_they_move_to():
+    run = stable_chat()
+    run.calls[1].model = "gpt-4o-mini"
+
+    assert on(SONNET, run).cost_usd == approx(STABLE_USD)
+    assert on(SONNET, run, what_if="ttl=1h").effect.unchanged_usd == approx(STABLE_USD)

@@ -18,7 +18,7 @@ def predictions(run, prices):
             rules = cache_rules_for(run, call, prices.price_for(call, PRICED_AT))
             simulator = simulators.setdefault((call.provider, call.model), Simulator(rules))
             outcome = simulator.send(step, call.usage, add_markers=False)
-            if outcome and step.parent and call.usage.cache_read_tokens is not None:
+            if step.request and step.parent and call.usage.cache_read_tokens is not None:
                 yield call, outcome.as_sent.cache_read_tokens
 
 

@@ -2,7 +2,6 @@
 
 import random
 
-from replaykit.analysis.context.prompts import Prompts
 from replaykit.analysis.what_if.changes import WhatIf
 from replaykit.analysis.what_if.prediction import Predictor
 from replaykit.pricing.prices import Prices
@@ -39,7 +38,7 @@ def trace(dialect, sent, pause_ms=2000):
 
 
 def predicted(recorded, *changes, model=None):
-    return add_up_calls(Predictor(recorded, Prompts(recorded), model).calls(WhatIf.parse(changes)))
+    return add_up_calls(Predictor(recorded, model).calls(WhatIf.parse(changes)))
 
 
 def fresh(usage):

@@ -7,7 +7,6 @@ import pytest
 from pytest import approx
 
 import replaykit
-from replaykit.analysis.context.prompts import Prompts
 from replaykit.analysis.what_if.changes import WhatIf
 from replaykit.analysis.what_if.prediction import Predictor
 from replaykit.load.rerun.upstreams import destination
@@ -147,9 +146,7 @@ def test_no_cache_is_expected_of_a_host_that_never_stated_one(recording):
         call.usage = Usage(call.usage.input_tokens, output_tokens=5)
     recorded = build_trace(run, Prices())
 
-    expected = Predictor(recorded, Prompts(recorded), sent=range(9)).calls(
-        WhatIf(stable_prefix=True)
-    )
+    expected = Predictor(recorded, sent=range(9)).calls(WhatIf(stable_prefix=True))
 
     assert [call.cost_usd for call in expected] == [call.cost_usd for call in recorded.calls]
 

@@ -1,23 +1,26 @@
 """Runs recorded prompts and times through a provider's cache rules."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from replaykit.analysis.cache import cache_rules_for
 from replaykit.analysis.cache.culprits import find_culprit
 from replaykit.analysis.cache.layout import Layout, Marker, make_layouts
 from replaykit.analysis.cache.timing import idle_seconds, lifetime, overlaps
 from replaykit.pricing.cache_rules import CacheRules
-from replaykit.trace.model import ModelCall
+from replaykit.trace.model import ModelCall, Trace
 from replaykit.transcript.records import Usage, sum_known
 
 
 class SimulatedUsage(NamedTuple):
     as_sent: Usage
-    stable: Usage  # had the prefix been stable and marked
-    stable_long_lived: Usage  # the same, with the provider's long lifetime
+    # Had the prefix been stable and marked, with each lifetime. Empty without the request.
+    stable: tuple[Usage, ...] = ()
+    markers_added: bool = False
 
 
 @dataclass(slots=True)
@@ -29,6 +32,33 @@ class _CacheEntry:
     reply_tokens: int
     markers: list[Marker]
     long_lived: bool
+
+
+def simulate(
+    trace: Trace,
+    other: CacheRules | None,
+    unmarked: Container[ModelCall],
+    sent: Container[int] | None,
+) -> dict[ModelCall, SimulatedUsage]:
+    """Simulate the calls whose input is known, on their own models or all on an `other`.
+
+    The `unmarked` ones get markers. With `sent` those calls alone go out, with no pauses.
+    """
+    simulator = cache(lambda rules, _model: Simulator(rules))
+    outcomes = {}
+    for call in trace.model_calls:
+        usage = call.usage
+        if not usage or usage.input_tokens is None or (sent is not None and call.seq not in sent):
+            continue
+        recorded = cache_rules_for(trace.run, call.record, trace.model_price(call))
+        own = other or recorded
+        own = own if sent is None else replace(own, lifetime=None)
+        # A request that could have carried markers is taken as it is.
+        add = own.markers not in ("none", recorded.markers)
+        add = add or (own.markers == "required" and call in unmarked)
+        model = None if other else call.record.model
+        outcomes[call] = simulator(own, model).send(call, usage, add_markers=add)
+    return outcomes
 
 
 class Simulator:
@@ -43,11 +73,11 @@ class Simulator:
         self._entries: dict[ModelCall | None, _CacheEntry] = {}
         self._latest: dict[Hashable, _CacheEntry] = {}
 
-    def send(self, call: ModelCall, usage: Usage, *, add_markers: bool) -> SimulatedUsage | None:
-        """Simulate one call, or return None if its request was not kept. Its markers never move."""
+    def send(self, call: ModelCall, usage: Usage, *, add_markers: bool) -> SimulatedUsage:
+        """Simulate one call. Its markers never move."""
         layout = self._layouts(call, usage.input_tokens or 0)
         if layout is None:
-            return None
+            return SimulatedUsage(_with_recorded_share(usage, self._rules))
         markers = self._markers(layout, add=add_markers)
         keys = list(_candidate_keys(layout))
         relatives = [self._entries.get(call.parent), *map(self._latest.get, keys)]
@@ -70,8 +100,11 @@ class Simulator:
         end = layout.end_marker
         return SimulatedUsage(
             self._billed(usage, read, markers),
-            self._billed(usage, stable[0], [end]),
-            self._billed(usage, stable[1], [end._replace(long_lived=True)]),
+            (
+                self._billed(usage, stable[0], [end]),
+                self._billed(usage, stable[1], [end._replace(long_lived=True)]),
+            ),
+            add_markers,
         )
 
     def _markers(self, layout: Layout, *, add: bool) -> list[Marker]:
@@ -152,8 +185,10 @@ def readable_tokens(tokens: int, rules: CacheRules) -> int:
     return tokens if tokens >= rules.minimum else 0
 
 
-def with_recorded_share(usage: Usage, rules: CacheRules) -> Usage:
+def _with_recorded_share(usage: Usage, rules: CacheRules) -> Usage:
     """Return the usage of a call whose prompt was not kept, as these rules would bill it."""
+    if usage.cache_read_tokens is None:
+        return usage
     if rules.markers == "none":
         return replace(usage, cache_write_tokens=None)
     if usage.cache_write_tokens is not None:

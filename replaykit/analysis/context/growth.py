@@ -9,7 +9,7 @@ from replaykit.trace.model import Trace
 
 def context_by_call(trace: Trace) -> dict[int, dict[str, float]]:
     """Return the tokens of each part, by call. They add up to the call's input tokens."""
-    prompts = Prompts(trace)
+    prompts = trace.once(Prompts)
     totals: dict[PromptSegment | None, dict[str, float]] = {None: {}}
     for segment in prompts.segments:
         totals[segment] = own = defaultdict(float, totals[segment.previous])

@@ -61,7 +61,7 @@ class ConversationWatcher:
         if _user_spoke(call):
             self.detector.observe_user()
         self.replies.append(call.seq)
-        self._note(self.detector.observe_reply(call.record.text, call.reply().reasoning), call.seq)
+        self._note(self.detector.observe_reply(call.record.text, call.reasoning()), call.seq)
         if call.rejection:
             self._note(self.detector.observe_rejection(), call.seq)
         seconds = _seconds_before(call)

@@ -11,6 +11,7 @@ _PHRASE = 50  # characters
 _TEXT_TAIL = 5000
 _SHORTEST_LINE = 25
 _SHORTEST_REASONING = 100  # anything shorter may be the refrain of honest batch work
+_LETTERS = re.compile(r"[^\W\d_]{2}")
 _ACTION = re.compile(r"^Action ?\d*:|<code>|<command>|<function=|<tool_call>", re.MULTILINE)
 
 
@@ -88,7 +89,7 @@ def _periodic_repeats(prose: str) -> int:
         phrase = prose[start : start + _PHRASE]
         earlier = prose.rfind(phrase, 0, start + _PHRASE - 1)
         unit = prose[earlier:start] if earlier >= 0 else ""
-        if "|" in unit or not re.search(r"[^\W\d_]{2}", unit):
+        if "|" in unit or not _LETTERS.search(unit):
             continue  # a table, a ruler or a row of numbers
         unit *= -(-_PHRASE // len(unit))
         first, last = start, start

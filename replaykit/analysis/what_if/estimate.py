@@ -105,12 +105,12 @@ def _effect(
 
 
 def _run_effect(models: Sequence[str], what_if: WhatIf, trace: Trace) -> _RunEffect:
-    prompts = Prompts(trace)
+    prompts = trace.once(Prompts)
     calls: dict[str, tuple[list[PricedCall], list[PricedCall]]] = defaultdict(lambda: ([], []))
     prices = {model: trace.prices.look_up(model.strip()) for model in models}
     with_prompt = set()
     for model in models or [""]:
-        predictor = Predictor(trace, prompts, model.strip())
+        predictor = Predictor(trace, model.strip())
         for side, changes in enumerate((WhatIf(), what_if)):
             for call in predictor.calls(changes):
                 name = model or call.record.model or call.record.response_model or "unknown"

@@ -53,26 +53,28 @@ def _stable_requests(calls: Sequence[ModelCall]) -> Iterator[tuple[ModelCall, Po
     """
     first: dict[Hashable, Any] = {}
     done: dict[ModelCall | None, PooledRequest] = {}
+    heads = [_parts(call.request) for call in calls if call.request]
+    system_varies, tools_vary = (len({head[part] for head in heads}) > 1 for part in (1, 0))
     for call in calls:
         if (request := call.request) is None:
             continue
         pool = request.pool
-        system = []
-        for place, item in enumerate(request.system_items):
+        system, tools = [*request.system_items], request.tools
+        for place, item in enumerate(request.system_items if system_varies else ()):
             item = first.setdefault((pool, place, pool.cached(_without_times)(item)), item)
             key = (pool, place, call.conversation, pool.cached(_without_noise)(item))
-            system.append(first.setdefault(key, item))
-        if (tools := first.get((pool, request.tools.ids))) is None:
+            system[place] = first.setdefault(key, item)
+        if tools_vary and (pool, tools.ids) not in first:
             in_order = [with_functions(tool, _sorted) for tool in request.tools]
             as_set = frozenset(digest(_bare(tool), sort_keys=True) for tool in in_order)
-            tools = first[pool, request.tools.ids] = first.setdefault((pool, as_set), request.tools)
+            first[pool, tools.ids] = first.setdefault((pool, as_set), tools)
         messages, before = request.messages, done.get(call.parent)
         if before and before.pool is pool and call.link in ("reply", "extends"):
             messages = _as_sent_before(pool, before.messages, messages)
         paths = [path for path, _ in request.system]
         done[call] = replace(
             request,
-            tools=tools,
+            tools=first.get((pool, tools.ids), tools),
             system=[(path, item.value) for path, item in zip(paths, system, strict=True)],
             system_items=system,
             messages=messages,

@@ -47,6 +47,10 @@ def with_shorter_prompts(
     usages: Usages, prompts: Prompts, rules: Rules, what_if: WhatIf, unused: set[str]
 ) -> Usages:
     """Take tokens out of each prompt. The cache is lost from where a result newly became old."""
+    results = [segment.piece.result for segment in prompts.segments if segment.piece.result]
+    some_age = what_if.keep_results is not None and len(results) > what_if.keep_results
+    if not (unused or some_age or any(what_if.shortened(each, old=False) for each in results)):
+        return usages
     removal = _Removal(prompts, what_if, unused)
     long_lived = any(usage.cache_write_1h_tokens for usage in usages.values())
     changed = dict(usages)

@@ -72,7 +72,7 @@ def _agent_step(trace: Trace, model_call: ModelCall) -> Json:
         source="agent",
         model_name=call.model,
         message=call.text or "",
-        reasoning_content=model_call.reply().reasoning or None,
+        reasoning_content=model_call.reasoning() or None,
         tool_calls=list(map(_tool_call, model_call.tool_uses)),
         observation=drop_empty(results=results),
         metrics=_metrics(model_call),

@@ -1,10 +1,9 @@
 """Chooses the calls to send again, and builds their requests."""
 
 import random
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from replaykit.analysis.context.prompts import Prompts
 from replaykit.analysis.what_if.changes import WhatIf
 from replaykit.analysis.what_if.prediction import Predictor
 from replaykit.analysis.what_if.requests import changed_bodies
@@ -42,7 +41,6 @@ class RerunPlan:
         self.chosen = set(shuffled[:sample])
         self.destinations = {seq: destination(call.record) for seq, call in self.calls.items()}
         self.hosts = sorted({each.host for each in self.destinations.values()})
-        self._prompts = Prompts(trace)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -57,9 +55,9 @@ class RerunPlan:
         }
         return self.trace.run.labels | {name: value for name, value in own.items() if value}
 
-    def expected(self, sent: Container[int]) -> CostTotal:
+    def expected(self, sent: Iterable[int]) -> CostTotal:
         """Predict these calls, sent in a row to an empty cache and answered at the same length."""
-        predictor = Predictor(self.trace, self._prompts, self.model, sent)
+        predictor = Predictor(self.trace, self.model, sent)
         return add_up_calls(predictor.calls(self.what_if))
 
     def requests(self, wanted: Container[int]) -> Iterator[tuple[int, Operation]]:

@@ -16,8 +16,7 @@ _REJECTION = re.compile(
     r"|(?:not|isn't) valid json|validation (?:errors? (?:for|found)|feedback)|\d validation error"
     r"|did not (?:use|call) (?:a|any) tool|no (?:tool calls?|bash code blocks?) (?:were |was )?"
     r"(?:found|detected)|right number of bash code blocks|did not conform to the edit format"
-    r"|previous response reached the output token limit",
-    re.IGNORECASE,
+    r"|previous response reached the output token limit"
 )
 
 
@@ -28,4 +27,4 @@ def is_result(text: str) -> bool:
 
 def is_rejection(text: str) -> bool:
     """Whether a message complains about the form of the reply before it."""
-    return _REJECTION.search(text[:_START]) is not None
+    return _REJECTION.search(text[:_START].lower()) is not None  # far faster than IGNORECASE
