@@ -32,6 +32,8 @@ def test_only_the_wrong_verdicts_change(command, tmp_path, monkeypatch):
 
     (steady, shaky), (steady_then, shaky_then) = now["arms"], then["arms"]
     del steady_then["figures"]["pass_rate_with_errors"]  # shown only where there are errors
+    for figure in steady_then["figures"].values():
+        figure["estimated"] = False  # a later field
     assert steady == steady_then
     assert (shaky_then["pass_rate"], shaky["pass_rate"]) == (1, 0.333333333)
     assert (shaky["usage"], shaky["cost_usd"]) == (shaky_then["usage"], shaky_then["cost_usd"])

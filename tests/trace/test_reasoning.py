@@ -12,7 +12,7 @@ RESPONSES = [
     (CHAT, {"choices": [{"message": {"reasoning": WHY}}], "usage": {"reasoning_tokens": 5}}),
     ("/v1/messages", {"type": "message", "content": [{"type": "thinking", "thinking": WHY}]}),
     ("/v1/responses", {"object": "response", "output": [{"type": "reasoning", "summary": SHOWN}]}),
-    ("/api/chat", {"message": {"thinking": WHY}, "done": True}),
+    ("/api/chat", {"model": "m", "message": {"thinking": WHY}, "done": True}),
     (
         "/v1beta/models/m:generateContent",
         {"candidates": [{"content": {"parts": [{"thought": True, "text": WHY}]}}]},
