@@ -97,7 +97,9 @@ class Injector(Addon):
         response = _bad_json(request)
         headers, body = response.headers, response.body
         if replayer := self._replayer:
-            found = replayer.take(request.method, request.url, request.headers, request.content())
+            found = replayer.take(
+                request.method, request.url, request.headers, request.content(), bool(request.tool)
+            )
             if isinstance(found, Call):
                 replayer.put_back(found)
                 if found.response and not found.failed:

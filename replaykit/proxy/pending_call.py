@@ -155,7 +155,7 @@ class PendingCall:
             if call.request is None:
                 content = request.content()
                 call.request = recorder.capture(
-                    request.method, request.url, request.headers, content
+                    request.method, request.url, request.headers, content, bool(call.tool)
                 )
                 self.request_size, request.body = len(content), b""
                 if actor := request.headers.get(ACTOR_HEADER):

@@ -27,7 +27,9 @@ class Playback(Addon):
         self._replayer, self._speed, self._live = replayer, speed, live
 
     async def handle(self, request: ProxyRequest, send: Send) -> ProxyResponse:
-        found = self._replayer.take(request.method, request.url, request.headers, request.content())
+        found = self._replayer.take(
+            request.method, request.url, request.headers, request.content(), bool(request.tool)
+        )
         if isinstance(found, Call):
             return await self._play(found)
         if self._live:

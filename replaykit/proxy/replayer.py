@@ -104,11 +104,11 @@ class Replayer:
         return any(c.tool == call.tool and c.seq not in self._index.used for c in self._calls)
 
     def take(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, tool: bool = False
     ) -> Call | Mismatch:
         """Return the recorded call that answers a request, or why none does."""
         self.requests += 1
-        index, captured = self._index, self._capture(method, url, headers, body)
+        index, captured = self._index, self._capture(method, url, headers, body, tool)
         request, route = index.parse(captured), index.route(url)
         # Text on which a pattern timed out is redacted whole, so it would equal any other such.
         timed_out = index.matcher.redactor.has_patterns and self._timed_out(request)

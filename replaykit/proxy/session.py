@@ -250,6 +250,7 @@ def _open_recorder(
         upstreams=dict(routes.upstreams),
         recorded_with=VERSION,
         intercept=list(map(str, firewall.intercepted.patterns)),
+        tool_headers=bool(firewall.intercepted.patterns),
         cwd=folders["cwd"],
         home=folders["home"],
     )

@@ -16,6 +16,7 @@ from replaykit.transcript.redaction.markers import MARKER_START
 from replaykit.transcript.redaction.redactor import Redactor
 from replaykit.transcript.redaction.span_rules import RuleWriter
 from replaykit.transcript.redaction.split_messages import label_split_texts
+from replaykit.transcript.redaction.tool_context import tool_headers
 from replaykit.transcript.shared import Item, ListSharer, SharedList
 from replaykit.transcript.values import SURROGATE, dumps, loads, too_deep
 
@@ -44,13 +45,17 @@ class RequestCapture:
         self._weight = 0  # roughly the memory of what was added to `_items`
         self._generation = redactor.scanner.generation
 
-    def __call__(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Request:
+    def __call__(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, tool: bool = False
+    ) -> Request:
         """`body` is the request's content, already decompressed."""
         redactor = self.redactor
         redactor.learn_request(url, headers)
         request = Request(
             method=method, url=redactor.label_url(url), headers=redactor.request_headers(headers)
         )
+        if tool:
+            request.headers |= tool_headers(headers, redactor.text)
         request.json = self._json(body) if body else None
         if body and request.json is None:
             text = redactor.label_body(body.decode(errors="surrogateescape"))

@@ -108,6 +108,7 @@ class RunStart(Struct, tag_field="type", tag="run", omit_defaults=True):
     imported_from: str | None = None
     recorded_with: str | None = None  # replaykit's version
     intercept: list[str] = []  # the hosts that `--intercept` named
+    tool_headers: bool = False  # whether tools' requests keep headers of their own
     cwd: str | None = None  # the working folder and the home folder, so that a replay can move
     home: str | None = None
     title: str | None = None  # of an imported session

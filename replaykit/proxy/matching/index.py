@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from replaykit.proxy.matching.compared_headers import ComparedHeaders
 from replaykit.proxy.matching.comparison import Comparer, MaskedDifference, RequestsDiffer
 from replaykit.proxy.matching.folders import (
     Folders,
@@ -18,7 +19,6 @@ from replaykit.proxy.matching.folders import (
 )
 from replaykit.proxy.matching.matcher import Matcher
 from replaykit.proxy.matching.parsing import (
-    BETA_HEADERS,
     ParsedRequest,
     parse_request,
     request_target,
@@ -29,7 +29,6 @@ from replaykit.proxy.matching.rules import ignored_below
 from replaykit.proxy.matching.tool_results import ResultFilter, unambiguous_names
 from replaykit.proxy.matching.unredacted import UnredactedText, as_sent, without_secrets
 from replaykit.proxy.routes import Routes
-from replaykit.transcript.headers import SELECTING_HEADERS
 from replaykit.transcript.records import EVERY_ROUTE, Call, Request, Run
 from replaykit.transcript.shared import ListSharer, SharedList
 
@@ -64,7 +63,7 @@ class CallIndex:
         self._own = not run.start.imported_from
         same_layout = (EVERY_ROUTE in routes.upstreams) == (EVERY_ROUTE in recorded.upstreams)
         self._knows_routes = self._own and same_layout
-        self._header_names = _comparable_headers(run, calls)
+        self._header_names = ComparedHeaders(run, calls)
         self._sharer = ListSharer()
         self._stored: dict[int, ParsedRequest] = {}
         self._labelled: dict[int, ParsedRequest] = {}
@@ -240,15 +239,6 @@ class CallIndex:
 
     def _text_key(self, request: ParsedRequest) -> bytes | None:
         return None if request.text is None else self.matcher.masked_key(request.as_text())
-
-
-def _comparable_headers(run: Run, calls: Sequence[Call]) -> frozenset[str]:
-    """Return the headers to compare. Earlier releases, and other recorders, kept fewer."""
-    selecting = SELECTING_HEADERS | {"accept"}
-    if run.start.recorded_with:
-        return selecting | BETA_HEADERS
-    kept = {name for call in calls for name in _request(call).headers}
-    return selecting if kept & selecting else frozenset()
 
 
 def _request(call: Call) -> Request:

@@ -58,6 +58,8 @@ def parse_request(
     """
     target = request_target(request.method, relative_url, with_secret_names)
     headers = _compared_headers(request, header_names)
+    if relative_url.startswith("/"):  # a tool's begins with its host
+        headers.pop("content-type", None)
     if request.json is not None:
         return ParsedRequest(target, headers, "JSON", request.json)
     text = request.text or (request.base64 or b"").decode(errors="surrogateescape")
@@ -104,6 +106,8 @@ def _compared_value(request: Request, name: str, value: str) -> str:
     """Return a header's value without what varies for an unchanged agent."""
     if name == "accept":  # on model calls it varies with the SDK's version
         return "" if value == "*/*" or dialects.find(request.method, request.url) else value
+    if name == "content-type":
+        return value.partition(";")[0].strip().lower()
     if name not in BETA_HEADERS:
         return value
     # A login adds features, and a replay runs without one.

@@ -73,7 +73,9 @@ class Masks:
                 paths[path] = f"--ignore {path}"
         self.ignored: Ignored = {_parse_path(path): flag for path, flag in paths.items()}
         self.ignored_headers: Ignored = {
-            path: flag for path, flag in self.ignored.items() if path[0] != ANY_STEP
+            (str(path[0]).lower(), *path[1:]): flag
+            for path, flag in self.ignored.items()
+            if path[0] != ANY_STEP
         }
         self.tools_unordered = TOOL_ORDER in names
         self.folders = [name for name in names if name in FOLDER_MASKS]

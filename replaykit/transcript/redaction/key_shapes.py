@@ -129,6 +129,7 @@ _DATA_KEY = re.compile(
     r"|(?:\b|_)(?:page|next|continuation|pagination|cursor|idempotency)_token$",
     re.IGNORECASE,
 )
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|[-. ]")
 _PLACEHOLDER = r"[$<{]|[A-Z_]+\Z|(?i:your)[-_]|os\.environ|process\.env"
 _FIELD_VALUE = re.compile(rf"(?:(?i:basic|bearer|token|key) )?(?!{_PLACEHOLDER})\S+")
 
@@ -143,6 +144,11 @@ _WHOLE_KEY = re.compile(r"PRIVATE KEY-----([\sA-Za-z0-9+/=]{64,})(?=-----END)")
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/]+=*")
 _KEY_LINE = 40  # characters; a key's lines have 64 to 76, but for the last
 _LONGEST_GAP = 160  # between those lines: a line number, a file name or a header
+
+
+def plain_name(name: str) -> str:
+    """Spell `apiKey`, `API-Key` and `api_key` alike."""
+    return _WORD_START.sub("_", name[-64:]).lower()
 
 
 def is_data_key(name: str) -> bool:

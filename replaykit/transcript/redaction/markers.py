@@ -8,6 +8,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from replaykit.transcript.values import splice
@@ -49,6 +50,11 @@ def parse_label(label: str) -> Rules:
 
 UNKNOWN = "unknown"  # the rule of a marker that an earlier release wrote
 UNKNOWN_MARKER = labelled_marker(frozenset({UNKNOWN}))
+
+
+def checksum(text: str) -> str:
+    """Return 20 bits that tell a changed text. So few fit many texts, and prove no guess."""
+    return sha256(f"replaykit {text}".encode(errors="surrogatepass")).hexdigest()[:5]
 
 
 def marker_rules(text: str) -> list[Rules]:

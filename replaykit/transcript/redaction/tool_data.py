@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 
 from replaykit.transcript.limits import MAX_DEPTH
 from replaykit.transcript.redaction import sources
-from replaykit.transcript.redaction.key_shapes import is_data_key, reads_as_words
+from replaykit.transcript.redaction.key_shapes import is_data_key, plain_name, reads_as_words
 from replaykit.transcript.shared import SharedList
 
 _PASSWORD = re.compile(r"(?:^|_)pass(?:word|wd|phrase)$|^pass$")
@@ -23,7 +23,6 @@ _PARAMETER = re.compile(r"(?:^|_)(?:key|code|app_?id|sig|signature)$")
 _NOT_INHERITING = re.compile(r"(?:^|_)(?:id|name|user|url|uri)$")
 _QUERY = re.compile(r"""://[^\s?#"']{1,2000}+[?#]([^\s"']++)""")
 _RANDOM = re.compile(r"(?!0x)[\w.~+/:-]++=*+", re.ASCII)  # 0x… is a crypto token's address
-_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|[-. ]")
 
 #: A name, and the text under it. Its credentials are none if that is a word, such as a dummy.
 Found = tuple[str, str, list[sources.Credential]]
@@ -39,7 +38,7 @@ def in_value(value: Any, name: str = "", depth: int = 0) -> Iterator[Found]:
             yield from in_value(item, name, depth + 1)
     elif isinstance(value, dict) and depth < MAX_DEPTH:
         for key, item in value.items():
-            own = _plain(key)
+            own = plain_name(key)
             inherits = _KEY.search(name) and not (
                 _PASSWORD.search(own) or _NOT_INHERITING.search(own)
             )
@@ -48,14 +47,14 @@ def in_value(value: Any, name: str = "", depth: int = 0) -> Iterator[Found]:
 
 def in_form(text: str) -> Iterator[Found]:
     for name, value in parse_qsl(text):
-        yield from _in_member(_plain(name), value)
+        yield from _in_member(plain_name(name), value)
 
 
 def in_urls(text: str) -> Iterator[Found]:
     """Search the URLs in a text, such as an HTTP client's error."""
     for query in _QUERY.findall(text) if "://" in text else ():
         for name, value in parse_qsl(query.replace("#", "&")):
-            yield from _in_member(_plain(name), value, in_url=True)
+            yield from _in_member(plain_name(name), value, in_url=True)
 
 
 def _in_member(name: str, value: str, *, in_url: bool = False) -> Iterator[Found]:
@@ -69,8 +68,3 @@ def _in_member(name: str, value: str, *, in_url: bool = False) -> Iterator[Found
         value = sources.bare_value(value)
         is_random = _RANDOM.fullmatch(value) and not reads_as_words(value)
         yield name, value, [sources.Credential(value)] if is_random else []
-
-
-def _plain(name: str) -> str:
-    """Spell `apiKey`, `API-Key` and `api_key` alike."""
-    return _WORD_START.sub("_", name[-64:]).lower()

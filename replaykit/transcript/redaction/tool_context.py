@@ -1,0 +1,68 @@
+"""Chooses what is stored of a tool's context: its HTTP headers, and its object's attributes.
+
+Any of these may change what the tool does, vary from run to run, or be a credential. The name rules
+out the last two where it can. What is left is compared, mostly by a checksum in place of its text.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from replaykit.transcript.headers import REQUEST_HEADERS
+from replaykit.transcript.redaction.key_shapes import is_data_key, plain_name, reads_as_words
+from replaykit.transcript.redaction.markers import REDACTED, checksum
+
+# Names are matched as `plain_name` spells them.
+_TRANSPORT_OR_TELEMETRY = re.compile(
+    r"(?:host|connection|keep_alive|te|trailer|transfer_encoding|upgrade|expect|via|priority|dnt"
+    r"|origin|referer|cache_control|pragma|accept_(?:encoding|charset)|newrelic|b3|baggage"
+    r"|content_(?:length|encoding|md5)|x_goog_user_project|x_ms_(?:return_)?client_request_id)$"
+    r"|(?:x_)?(?:sec|proxy|forwarded|mcp_(?:protocol|method|name|param)|replaykit|stainless|fern"
+    r"|speakeasy|b3|datadog|ot|goog_api_client|goog_gcs|amz_sdk|amz_decoded|amz_trailer)(?:_|$)"
+    r"|(?:.*_)?(?:user_?agent|ua|sdk|telemetry|trace(?:parent|state)?|(?:client|lib|library)_"
+    r"(?:version|info|name|meta))(?:_|$)"
+)
+_VARYING = re.compile(
+    r"(?:request|req|correlation|span|invocation|transaction|activity|operation|run)_?(?:id|uuid)$"
+    r"|idempoten|repeatability|nonce|timestamp|checksum|digest|sha\d|crc32|deadline|retry_count"
+    r"|(?:^|_)(?:ts|time|start|attempt|expires|hash|pid|(?:created|started|sent|updated)(?:_at)?)$"
+    r"|^(?:x_)?(?:(?:amz|ms|goog|request)_)?date$"
+)
+_CREDENTIAL = re.compile(
+    r"token|secret|passw|passphrase|passcode|credential|cookie|signature|session|[cx]srf|hmac|jwt"
+    r"|bearer|assertion|licen[cs]e|auth(?!or(?:_|$))|(?:client|app|application)_?id$"
+    r"|(?:keys?|(?:^|_)(?:pass|pwd?|pin|otp|totp|mfa|sig|sign|sid|pat|dpop|dsn|ticket))(?:_id)?$"
+)
+_SETTING = re.compile(
+    r"(?:^|_)(?:mode|env|environment|stage|region|version|language|locale|format|type|method"
+    r"|action|scope|zone|timezone|model|(?:max|min)_\w+)$"
+)
+_PLAIN = re.compile(r"(?i)true|false|yes|no|on|off|\d{0,3}|(?-i:#[0-9a-f]{5}|\[REDACTED\])")
+
+
+@lru_cache(maxsize=1024)
+def is_compared(name: str) -> bool:
+    """Whether a header or attribute of this name is neither noise nor a credential."""
+    name = plain_name(name).strip("_")
+    if _TRANSPORT_OR_TELEMETRY.match(name) or _VARYING.search(name):
+        return False
+    return bool(_SETTING.search(name) or is_data_key(name) or not _CREDENTIAL.search(name))
+
+
+def stored_text(name: str, value: str) -> str:
+    """Return the value if it is plainly a setting, and else its checksum. Twice changes nothing."""
+    is_setting = _SETTING.search(plain_name(name)) and reads_as_words(value)
+    return value if is_setting or _PLAIN.fullmatch(value) else f"#{checksum(value)}"
+
+
+def tool_headers(headers: Mapping[str, str], redact: Callable[[str], str]) -> dict[str, str]:
+    """Return what is stored of a tool's headers, beside those that any request keeps."""
+    values: dict[str, list[str]] = {}
+    for name, value in headers.items():
+        if (name := name.lower()) not in REQUEST_HEADERS and is_compared(name):
+            values.setdefault(name, []).append(value)
+    joined = {name: ", ".join(each) for name, each in values.items() if redact(name) == name}
+    return {
+        name: stored_text(name, value) if redact(value) == value else REDACTED
+        for name, value in joined.items()
+    }
