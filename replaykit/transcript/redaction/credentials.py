@@ -31,6 +31,7 @@ class Credentials:
     def __init__(self) -> None:
         self.generation = 0  # rises when text that was clean may no longer be
         self.values: dict[str, str] = {}  # the latest value under each rule, however short
+        self.sure_keys: set[str] = set()  # values, however short, of variables such as API_KEY
         self.fingerprints: set[str] = set()  # of secrets that a recording held
         self.has_odd_characters = False  # whether any holds a character that JSON escapes
         self._secrets: dict[str, SecretSpan] = {}  # the text to seek, and the secret's place in it
@@ -53,6 +54,8 @@ class Credentials:
                 self._learn_disguises(secret, rule)
             if sources.is_credential_variable(name):  # a replay accepts even a harmless dummy
                 self.values[rule] = sources.bare_value(value)
+                if sources.is_surely_secret(name):
+                    self.sure_keys.add(self.values[rule])
 
     def learn_request(self, url: str, headers: Mapping[str, str]) -> None:
         for name, value in headers.items():
@@ -67,6 +70,8 @@ class Credentials:
             self._learn(credentials, f"field:{name}")
             if not credentials:  # a replay accepts even a harmless dummy
                 self.values[f"field:{name}"] = value
+                if value in self.sure_keys:  # an error may quote the URL that holds it
+                    self._add(value, f"field:{name}", before=f"{name}=")
 
     def _learn(self, found: Iterable[sources.Credential], rule: str) -> None:
         for secret, context in found:

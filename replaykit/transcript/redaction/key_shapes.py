@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from replaykit.transcript.redaction.markers import SecretSpan
+from replaykit.transcript.redaction.markers import UNSTORED_CHECK, SecretSpan, checksum
 
 SHORTEST_SECRET = 16  # a shorter key, such as "test", would redact ordinary words
 
@@ -132,6 +132,21 @@ _DATA_KEY = re.compile(
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|[-. ]")
 _PLACEHOLDER = r"[$<{]|[A-Z_]+\Z|(?i:your)[-_]|os\.environ|process\.env"
 _FIELD_VALUE = re.compile(rf"(?:(?i:basic|bearer|token|key) )?(?!{_PLACEHOLDER})\S+")
+_PASSWORD_NAME = re.compile(r"(?:^|_)pass(?:word|wd|phrase)$")
+# What needs no long word. Each pattern begins with fixed text, which `re` finds fastest.
+_HAS_VALUE = r'\\*"\s*:\s*[\[\\"]'
+_SHORT_LOWER = re.compile(f"ss(?:word|wd|phrase){_HAS_VALUE}").search
+_SHORT_UPPER = re.compile(f"P(?:RIVATE KEY|ASS(?:WORD|WD|PHRASE){_HAS_VALUE})").search
+# What schemas, forms, errors and logs put under that name.
+_NO_PASSWORD = re.compile(
+    r"(?i)\W*(?:str|string|text|password|required|optional|missing|invalid|incorrect|hidden|masked"
+    r"|redacted|filtered|true|false|yes|no|none|null|x{3,})?\W*"
+)
+# A name and a value that are public: a PGP key's id or fingerprint, and a crypto token's address.
+_PUBLIC = re.compile(
+    r"(?i)(?:.*_)?(?:gpg|pgp)_(?:\w+_)?keys?=(?:0x)?(?:[0-9a-f]{16}|[0-9a-f]{40})"
+    r"|(?!.*(?:api|auth|access|refresh|session|secret|bot))\w*token=0x[0-9a-f]{40}"
+)
 
 _LONG_WORD = b"w" * SHORTEST_SECRET
 _AS_WORDS = bytes(b"w "[byte <= ord(" ") or byte == ord('"')] for byte in range(256))
@@ -156,13 +171,32 @@ def is_data_key(name: str) -> bool:
     return _DATA_KEY.search(name.replace("-", "_")) is not None
 
 
+def is_password_name(name: str) -> bool:
+    return "pass" in name.lower() and _PASSWORD_NAME.search(plain_name(name)) is not None
+
+
+def is_public(name: str, value: str) -> bool:
+    """Whether a value under a credential's name is known to be none."""
+    return len(value) <= 42 and _PUBLIC.fullmatch(f"{plain_name(name)}={value}") is not None
+
+
 def field_rule(name: str) -> str | None:
     """Return the rule for a field whose name says that it holds a credential."""
     return f"field:{name.lower()}" if _FIELD.fullmatch(name) else None
 
 
 def field_spans(name: str, value: str) -> list[SecretSpan]:
-    """Cover a field's value if it is a credential, and neither a sentence nor a placeholder."""
+    """Cover a JSON member's value if it is a credential, and not a sentence or a placeholder."""
+    if (spans := _long_field_spans(name, value)) or not is_password_name(name):
+        return spans
+    if _NO_PASSWORD.fullmatch(value) or not _FIELD_VALUE.fullmatch(value):
+        return []
+    rules = {f"field:{plain_name(name)}", UNSTORED_CHECK + checksum(value)}
+    return [SecretSpan(0, len(value), frozenset(rules))]
+
+
+def _long_field_spans(name: str, value: str) -> list[SecretSpan]:
+    """Only these count in other text, such as the source of a test, which an agent may edit."""
     if len(value) < SHORTEST_SECRET or not _FIELD_VALUE.fullmatch(value):
         return []
     if rule := field_rule(name):
@@ -173,13 +207,13 @@ def field_spans(name: str, value: str) -> list[SecretSpan]:
 
 
 def may_hold_key(text: str, *, anywhere: bool = False) -> bool:
-    """A quick test that is true if `shape_spans` finds anything.
+    """A quick test that is true if `shape_spans` or `field_spans` finds anything.
 
     With `anywhere`, it is also true if that finds anything in a part of the text.
     """
     if len(text) < SHORTEST_SECRET:
         return False
-    if _PRIVATE_KEY in text:
+    if _SHORT_LOWER(text) or _SHORT_UPPER(text):
         return True
     if not (text := _without_prose(text)):
         return False
@@ -220,7 +254,8 @@ def shape_spans(text: str) -> Iterator[SecretSpan]:
     if _may_hold_field(text):
         for match in _FIELD_IN_TEXT.finditer(text):
             name, value = filter(None, match.groups())
-            yield from (span.moved(match.end() - len(value)) for span in field_spans(name, value))
+            spans = _long_field_spans(name, value)
+            yield from (span.moved(match.end() - len(value)) for span in spans)
         yield from _assignment_spans(text)
     if _PRIVATE_KEY in text:
         for match in [*_WHOLE_KEY.finditer(text), *_private_key_lines(text)]:
@@ -230,7 +265,8 @@ def shape_spans(text: str) -> Iterator[SecretSpan]:
 def _assignment_spans(text: str) -> Iterator[SecretSpan]:
     for match in _ASSIGNMENT.finditer(text):
         name = text[max(match.start() - 20, 0) : match.end(1)]
-        if not (reads_as_words(match[2]) or is_data_key(name)):
+        own_name = re.split(r"[^\w-]", name)[-1]
+        if not (reads_as_words(match[2]) or is_data_key(name) or is_public(own_name, match[2])):
             yield _span(match, "assignment")
 
 

@@ -51,6 +51,11 @@ def parse_label(label: str) -> Rules:
 UNKNOWN = "unknown"  # the rule of a marker that an earlier release wrote
 UNKNOWN_MARKER = labelled_marker(frozenset({UNKNOWN}))
 
+# These rules end in the `checksum` of the text, so that two markers can be told apart.
+CHECK = "check:"  # of a word that may be data
+UNSTORED_CHECK = "value:"  # of a password, which an earlier recording may hold in full
+ANY_KEY = "key"  # in place of CHECK: the word is surely a key or a dummy
+
 
 def checksum(text: str) -> str:
     """Return 20 bits that tell a changed text. So few fit many texts, and prove no guess."""
@@ -58,8 +63,13 @@ def checksum(text: str) -> str:
 
 
 def marker_rules(text: str) -> list[Rules]:
-    """Return the rules of each marker in the text. A plain marker has none."""
-    return list(map(parse_label, MARKER.findall(text)))
+    """Return the rules of each marker in the text, as they are stored. A plain marker has none."""
+    return list(map(_stored_rules, MARKER.findall(text)))
+
+
+@lru_cache(maxsize=1024)
+def _stored_rules(label: str) -> Rules:
+    return frozenset(rule for rule in parse_label(label) if not rule.startswith(UNSTORED_CHECK))
 
 
 def has_labels(text: str) -> bool:

@@ -57,7 +57,7 @@ class Redactor:
         self.credentials = Credentials()
         self.patterns = UserPatterns(patterns, self.warn, patience)
         self.scanner = Scanner(self.credentials, self.patterns)
-        self._urls = UrlRedactor(self.scanner)
+        self._urls = UrlRedactor(self.scanner, self.credentials.sure_keys)
         self.add_tool = self._urls.add_tool
         self.learn_request = self.credentials.learn_request
         self.learn_environment = self.credentials.learn_environment

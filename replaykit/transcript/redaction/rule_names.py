@@ -13,6 +13,11 @@ _WORDING = {
     "header": ("the credential in the {} header", ""),
     "url": ("a credential in a URL", ""),
     "field": ("the value of the field {}", ""),
+    "check": (
+        "a word that may be a key or data",
+        "; replaykit cannot tell which, so it must stay the same. If it is a key, send `dummy`,"
+        " or put it in a variable whose name ends in _API_KEY",
+    ),
     "shape": ("text shaped like a key ({})", ""),
     "pattern": ("text that matches --redact '{}'", ""),
     "private": ("text that matches a --redact pattern", "; give the same --redact to replay"),

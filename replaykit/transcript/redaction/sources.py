@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from replaykit.transcript.redaction.key_shapes import is_data_key, reads_as_words
+from replaykit.transcript.redaction.key_shapes import is_data_key, is_public, reads_as_words
 
 _SECRET_NAME = re.compile(
     r"(?:^|[-_.])(?:(?:api|access|secret|private|subscription)?_?key|(?:access|auth)?token|secret"
@@ -18,6 +18,9 @@ _SECRET_NAME = re.compile(
 _PASSWORD_NAME = re.compile(r"(?i)(?:pass(?:word|wd|phrase)|(?:_|ssh)pass|_pwd?)(?:_?\d+)?$")
 _KEY_VARIABLE = re.compile(
     r"(?i)(?:(?:api_?keys?|secretkey|token|secret)(?:_?\d+)?|_pat|_credentials|secret_key_base)$"
+)
+_SURE_NAME = re.compile(
+    r"(?i)(?:(?:api|app|access|secret|private|subscription)[-_]?key|\w[-_]?token|secret)$"
 )
 _CONNECTION_KEYS = ("AccountKey", "SharedAccessKey", "SharedAccessSignature")  # Azure's
 # As in JWT_SECRET_PROD. What follows may also say that the variable only describes a credential.
@@ -64,6 +67,11 @@ def is_credential_variable(name: str) -> bool:
     return bool(is_secret_name(name) or _KEY_VARIABLE.search(name) or _PASSWORD_NAME.search(name))
 
 
+def is_surely_secret(name: str) -> bool:
+    """Whether even a word under this name is a credential. `key`, `auth` or `token` may be data."""
+    return _SURE_NAME.search(name) is not None or _PASSWORD_NAME.search(name) is not None
+
+
 def bare_value(value: str) -> str:
     """Strip a variable's value of quotes, which files of variables leave in, and of `Bearer`."""
     value = re.sub(r"""\A(["'])(.*)\1\Z""", r"\2", value.strip())
@@ -81,7 +89,7 @@ def _in_variable(name: str, value: str) -> Iterator[Credential]:
     if re.search("://|;|@tcp| password=", bare):
         yield from in_url(bare)
     for member, token in _LISTED.findall(bare):  # JSON, or a list of headers
-        if is_secret_parameter(member) and _is_random_token(token):
+        if is_secret_parameter(member) and _is_random_token(token) and not is_public(member, token):
             yield Credential(token)
     if _PASSWORD_NAME.search(name):
         if not _is_path(bare):
@@ -136,7 +144,7 @@ def _is_path(value: str) -> bool:
 
 def _is_harmless(name: str, value: str) -> bool:
     """Whether a variable that is named like a credential holds a sentence, a path or a name."""
-    if re.search(r"\s|^<.*>$", value) or _is_path(value):
+    if re.search(r"\s|^<.*>$", value) or _is_path(value) or is_public(name, value):
         return True
     if is_data_key(name):
         return reads_as_words(value) or "/" in value

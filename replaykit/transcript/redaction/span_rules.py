@@ -19,9 +19,13 @@ from replaykit.transcript.limits import MB
 from replaykit.transcript.records import Call, Request, Run
 from replaykit.transcript.redaction.credentials import FINGERPRINT
 from replaykit.transcript.redaction.markers import (
+    ANY_KEY,
+    CHECK,
     MARKER,
     MARKER_START,
+    REDACTED,
     UNKNOWN,
+    UNSTORED_CHECK,
     Rules,
     add_labels,
     map_strings,
@@ -83,6 +87,14 @@ def _part_rules(part: Any) -> list[Rules]:
     return rules
 
 
+def _checks(rules: Rules, kind: str = CHECK) -> set[str]:
+    return {rule for rule in rules if rule.startswith(kind)}
+
+
+def _are_alike(a: Rules, b: Rules) -> bool:
+    return a == b or (bool(a & b) and _checks(a) == _checks(b))
+
+
 def _part_name(part: Any) -> str:
     return digest(part)[:8].hex()
 
@@ -139,7 +151,7 @@ class RuleWriter:
         name = _part_name(plain)
         if name not in self._stated:
             self._stated[name] = self._new[name] = rules
-        elif not all(a == b or a & b for a, b in zip(self._stated[name], rules, strict=True)):
+        elif not all(map(_are_alike, self._stated[name], rules)):
             self._exceptions[digest(part)] = rules
         return plain
 
@@ -268,7 +280,7 @@ class RecordedRules:
             if echoed or rules & {EDITED, UNKNOWN} or _agree(rules, theirs):
                 yield marker.end()
         for value in filter(None, map(self._values.get, rules)):
-            if received.startswith(value, at):
+            if received.startswith(value, at) and (value == REDACTED or not _checks(rules)):
                 yield at + len(value)
 
     def advice(self, recorded: str) -> str | None:
@@ -279,6 +291,11 @@ class RecordedRules:
 
 def _agree(recorded: Rules, received: Rules) -> bool:
     if TIMED_OUT in recorded | received:
+        return False
+    if checks := _checks(recorded):
+        return ANY_KEY in received or checks == _checks(received)
+    old, new = (_checks(rules, UNSTORED_CHECK) for rules in (recorded, received))
+    if old and new and old != new:
         return False
     if recorded == received or recorded & received:
         return True

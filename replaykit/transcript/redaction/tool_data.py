@@ -10,10 +10,14 @@ from urllib.parse import parse_qsl
 
 from replaykit.transcript.limits import MAX_DEPTH
 from replaykit.transcript.redaction import sources
-from replaykit.transcript.redaction.key_shapes import is_data_key, plain_name, reads_as_words
+from replaykit.transcript.redaction.key_shapes import (
+    is_data_key,
+    is_password_name,
+    plain_name,
+    reads_as_words,
+)
 from replaykit.transcript.shared import SharedList
 
-_PASSWORD = re.compile(r"(?:^|_)pass(?:word|wd|phrase)$|^pass$")
 _KEY = re.compile(
     r"(?:^|_)(?:(?:api|app|access|secret|private|subscription|license)_?key|(?:access|auth)?token"
     r"|secret|auth|credential)s?$"
@@ -39,9 +43,7 @@ def in_value(value: Any, name: str = "", depth: int = 0) -> Iterator[Found]:
     elif isinstance(value, dict) and depth < MAX_DEPTH:
         for key, item in value.items():
             own = plain_name(key)
-            inherits = _KEY.search(name) and not (
-                _PASSWORD.search(own) or _NOT_INHERITING.search(own)
-            )
+            inherits = _KEY.search(name) and not (_is_password(own) or _NOT_INHERITING.search(own))
             yield from in_value(item, name if inherits else own, depth + 1)
 
 
@@ -57,13 +59,18 @@ def in_urls(text: str) -> Iterator[Found]:
             yield from _in_member(plain_name(name), value, in_url=True)
 
 
+def _is_password(name: str) -> bool:
+    return name == "pass" or is_password_name(name)
+
+
 def _in_member(name: str, value: str, *, in_url: bool = False) -> Iterator[Found]:
     if not (name and value) or is_data_key(name):
         return
     if (header := name.removeprefix("set_").removeprefix("proxy_")) in ("authorization", "cookie"):
         yield name, value.rpartition(" ")[2], list(sources.in_header(header, value))
-    elif _PASSWORD.search(name):
-        yield name, value, [] if " " in value else [sources.Credential(value, (f"{name}=", ""))]
+    elif _is_password(name):
+        befores = () if " " in value else (f"{name}=", f"{name}': '")  # as Python prints them
+        yield name, value, [sources.Credential(value, (before, "")) for before in befores]
     elif _KEY.search(name) or (in_url and _PARAMETER.search(name)):
         value = sources.bare_value(value)
         is_random = _RANDOM.fullmatch(value) and not reads_as_words(value)

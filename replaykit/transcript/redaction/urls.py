@@ -1,18 +1,22 @@
 """Redacts URLs so that they stay valid, and so that a run's requests still fit its upstreams."""
 
 import re
+from collections.abc import Container
 from functools import partial
 from urllib.parse import unquote
 
-from replaykit.transcript.redaction.key_shapes import reads_as_words
+from replaykit.transcript.redaction.key_shapes import is_public, reads_as_words
 from replaykit.transcript.redaction.markers import (
+    ANY_KEY,
+    CHECK,
     SecretSpan,
+    checksum,
     outside_markers,
     replace_spans,
     strip_labels,
 )
 from replaykit.transcript.redaction.scanning import Scanner
-from replaykit.transcript.redaction.sources import is_secret_parameter
+from replaykit.transcript.redaction.sources import is_secret_parameter, is_surely_secret
 from replaykit.transcript.structure import is_structure_name
 
 _ORIGIN = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)")
@@ -20,18 +24,20 @@ _PARAMETER = re.compile(r"[?&]([^=&]+)=([^&#]*)")
 _STEP = re.compile(r"(?<=\?).+|[^/:?]+")
 _HIDDEN_HOST = re.compile(r"redacted-\d+\.invalid")
 _HIDDEN_STEP = "redacted"
+_FILE = re.compile(r"/|\.[a-z]\w{0,6}\Z")
+_DUMMY = re.compile(r"(?i)dummy|fake|placeholder|redacted|^test[-_]?(?:key|token)$|^x{3,}$")
 
 
 def _is_name(value: str) -> bool:
-    """Whether it reads as `reports/q1.csv`, `theme` or `42`, and not as `abc123`."""
-    return reads_as_words(value) and (not value.isalnum() or value.isalpha() or value.isdecimal())
+    """Whether it reads as `reports/q1.csv`, `theme`, `42` or `oauth2`, and not as `abc123`."""
+    return reads_as_words(value) and not re.fullmatch(r"[A-Za-z]+\d{2,}|(?:\d+[a-z]+)+\d*", value)
 
 
 class UrlRedactor:
     """Drops user info, and redacts paths and queries. Of hosts, it redacts only upstreams'."""
 
-    def __init__(self, scanner: Scanner) -> None:
-        self._scanner = scanner
+    def __init__(self, scanner: Scanner, sure_keys: Container[str]) -> None:
+        self._scanner, self._sure_keys = scanner, sure_keys
         self._replacements: dict[str, str] = {}  # the start of a URL, and what is stored for it
         self._tool_hosts: set[str] = set()
 
@@ -88,8 +94,19 @@ class UrlRedactor:
             if span.start < step.end() and step.start() < span.end
         ]
         for parameter in _PARAMETER.finditer(target):
-            is_data = of_tool and parameter[1].lower() == "key" and _is_name(unquote(parameter[2]))
-            if is_secret_parameter(parameter[1]) and parameter[2] and not is_data:
-                rules = frozenset({f"field:{parameter[1].lower()}"})
-                spans.append(SecretSpan(*parameter.span(2), rules))
+            if rules := self._rules(parameter[1].lower(), unquote(parameter[2]), of_tool):
+                spans.append(SecretSpan(*parameter.span(2), frozenset(rules)))
         return outside_markers(target, spans)
+
+    def _rules(self, name: str, value: str, of_tool: bool) -> list[str]:
+        """Return the rules that redact a parameter. A word may be a key or data, and gets both."""
+        if not (value and is_secret_parameter(name)) or is_public(name, value):
+            return []
+        rule = f"field:{name}"
+        if is_surely_secret(name) or not (of_tool or name == "auth"):
+            return [rule]
+        if value in self._sure_keys or _DUMMY.search(value):
+            return [rule, ANY_KEY]
+        if not _is_name(value):
+            return [rule]
+        return [] if name == "key" and _FILE.search(value) else [rule, CHECK + checksum(value)]
