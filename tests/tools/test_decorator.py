@@ -295,7 +295,7 @@ def test_what_cannot_be_given_back_fails_the_recording(path, function, argument,
         replaykit.tool(function)(argument)
 
 
-def test_self_and_ignored_parameters_are_not_compared(path):
+def test_ignored_parameters_are_not_compared(path):
     class Shop:
         @replaykit.tool(ignore="database")
         def stock(self, database, item):

@@ -21,7 +21,7 @@ def tool(
     """Record what a function returns or raises, and in a replay give that back without running it.
 
     `name` is its name in the transcript. `ignore` names parameters that are neither stored nor
-    compared, such as a database connection.
+    compared, such as a database connection, or `self` with its settings.
     """
     if function is None:
         return lambda function: tool(function, name=name, ignore=ignore)
@@ -35,7 +35,9 @@ def tool(
         raise ReplaykitError(f"the tool {title} is a generator, which cannot be recorded.")
     signature = inspect.signature(function, follow_wrapped=True)
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
-    if unknown := ignored - signature.parameters.keys():
+    # A method that is bound already has its object, like one that is called on it.
+    bound_to = {"self": function.__self__} if inspect.ismethod(function) else {}
+    if unknown := ignored - signature.parameters.keys() - bound_to.keys():
         raise ReplaykitError(f"the tool {title} has no parameter {min(unknown)!r} to ignore.")
 
     # A changed default changes what the tool does. Texts are left out, since one may be a key.
@@ -54,9 +56,11 @@ def tool(
             bound = signature.bind(*args, **kwargs)
         except TypeError:
             return None  # the call fails by itself, in Python's own words
-        arguments = bound.arguments | {
-            k: v for k, v in defaults.items() if k not in bound.arguments
-        }
+        arguments = (
+            bound_to
+            | bound.arguments
+            | {k: v for k, v in defaults.items() if k not in bound.arguments}
+        )
         given = {key: value for key, value in arguments.items() if key not in ignored}
         texts = {key: text for key in ignored if type(text := bound.arguments.get(key)) is str}
         return FunctionRun(proxy, title, given, texts)

@@ -4,13 +4,14 @@ import asyncio
 import json
 import os
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
 from replaykit.api.tools import exceptions
 from replaykit.api.tools.classes import UnstorableError
+from replaykit.api.tools.instances import ToolInstance
 from replaykit.api.tools.scope import ToolScope, current_scopes, entering
 from replaykit.api.tools.values import decode, encode
 from replaykit.errors import ReplayError, ReplaykitError
@@ -43,11 +44,9 @@ class FunctionRun:
         """`ignored` has the texts among the arguments that are not stored. One may be a key."""
         self._proxy, self._name, self._ignored = proxy, name, ignored
         self._secrets: dict[str, str] = {}
-        self._arguments = {
-            key: value
-            for place, (key, value) in enumerate(arguments.items())
-            if not (place == 0 and key in ("self", "cls")) and not _is_context(value)
-        }
+        self._arguments = {key: value for key, value in arguments.items() if not _is_context(value)}
+        first = next(iter(arguments), None)
+        self._owner = self._arguments.pop(first, None) if first in ("self", "cls") else None
         self._sent: dict[str, Any] = {}
         self._ticket: Ticket | None = None
         self._recorded: bytes | None = None
@@ -76,6 +75,8 @@ class FunctionRun:
 
     def _ask(self) -> None:
         self._name_secrets()
+        if self._owner is not None:
+            self._sent["self"] = ToolInstance.of(self._owner).settings(self._owner)
         for key, value in self._arguments.items():
             try:
                 self._sent[key] = _encoded(value)
@@ -120,8 +121,12 @@ class FunctionRun:
             returned.append(value)
             return value
 
+        owner = self._owner
         try:
-            with entering(self._scope):
+            with (
+                entering(self._scope),
+                nullcontext() if owner is None else ToolInstance.of(owner).running(owner),
+            ):
                 yield keep
         except Exception as error:
             self._finish("raise", error)

@@ -22,7 +22,7 @@ from replaykit.proxy.masks import (
     mask_named,
 )
 from replaykit.transcript.jsonpath import JsonPath
-from replaykit.transcript.records import Run
+from replaykit.transcript.records import Call, Run
 
 MASKED = "<masked>"
 ANY_STEP = "*"
@@ -45,7 +45,10 @@ class MatchRules(Struct, frozen=True, kw_only=True):
 
 
 def rules_for(run: Run, rules: MatchRules) -> MatchRules:
-    """Add the masks that the run's client always needs."""
+    """Add the masks that the run's client always needs, and ignore what it did not store."""
+    tools = [call for call in run.calls if call.tool and call.request]
+    if any(map(_may_be_method, tools)) and not any(map(_has_self, tools)):
+        rules = replace(rules, ignore=[*rules.ignore, "self"])
     agents = {call.request.headers.get("user-agent", "") for call in run.calls if call.request}
     # Earlier recordings, which store no folder, replay as strictly as they always did.
     command = (run.start.cwd and run.start.command) or ()
@@ -53,6 +56,16 @@ def rules_for(run: Run, rules: MatchRules) -> MatchRules:
     if programs & NONCE_PROGRAMS or any(agent.startswith(NONCE_CLIENTS) for agent in agents):
         return replace(rules, mask=[*rules.mask, "nonce"], automatic=[*{"nonce"} - {*rules.mask}])
     return rules
+
+
+def _may_be_method(call: Call) -> bool:
+    return bool(call.tool and call.tool.kind == "python" and "." in call.tool.name)
+
+
+def _has_self(call: Call) -> bool:
+    return bool(
+        call.request and isinstance(call.request.json, dict) and "self" in call.request.json
+    )
 
 
 class Masks:

@@ -92,7 +92,7 @@ def _in_variable(name: str, value: str) -> Iterator[Credential]:
         if is_secret_parameter(member) and _is_random_token(token) and not is_public(member, token):
             yield Credential(token)
     if _PASSWORD_NAME.search(name):
-        if not _is_path(bare):
+        if not is_path(bare):
             yield Credential(bare, (f"{name}=", ""))
     elif is_credential_variable(name):
         if not _is_harmless(name, bare):
@@ -134,17 +134,17 @@ def in_url(url: str) -> Iterator[Credential]:
 
 
 def _is_random_token(value: str) -> bool:
-    return bool(re.fullmatch(_TOKEN, value)) and not (reads_as_words(value) or _is_path(value))
+    return bool(re.fullmatch(_TOKEN, value)) and not (reads_as_words(value) or is_path(value))
 
 
-def _is_path(value: str) -> bool:
+def is_path(value: str) -> bool:
     is_key = re.fullmatch(r"/[A-Za-z0-9+/]+=*", value) and not reads_as_words(value)
     return re.match(r"(?:~|\.{0,2})/[\w./ -]*\Z|[A-Z]:\\", value) is not None and not is_key
 
 
 def _is_harmless(name: str, value: str) -> bool:
     """Whether a variable that is named like a credential holds a sentence, a path or a name."""
-    if re.search(r"\s|^<.*>$", value) or _is_path(value) or is_public(name, value):
+    if re.search(r"\s|^<.*>$", value) or is_path(value) or is_public(name, value):
         return True
     if is_data_key(name):
         return reads_as_words(value) or "/" in value

@@ -25,6 +25,7 @@ _TRANSPORT_OR_TELEMETRY = re.compile(
 _VARYING = re.compile(
     r"(?:request|req|correlation|span|invocation|transaction|activity|operation|run)_?(?:id|uuid)$"
     r"|idempoten|repeatability|nonce|timestamp|checksum|digest|sha\d|crc32|deadline|retry_count"
+    r"|elapsed|latency"
     r"|(?:^|_)(?:ts|time|start|attempt|expires|hash|pid|(?:created|started|sent|updated)(?:_at)?)$"
     r"|^(?:x_)?(?:(?:amz|ms|goog|request)_)?date$"
 )
