@@ -125,6 +125,37 @@ def test_a_connection_that_is_already_open_is_refused(library, server, path):
     assert len(server.received) == 1
 
 
+@pytest.mark.parametrize("way", ["httpx", "streams"])
+def test_a_client_on_uvloop_is_refused_and_reaches_the_proxy(way, upstream, path):
+    run = pytest.importorskip("uvloop").run
+
+    async def reach(url):
+        address = "127.0.0.1", httpx.URL(url).port
+        if way == "httpx":
+            async with httpx.AsyncClient(verify=False) as client:
+                await client.post(f"{url}/v1/chat/completions", json=HI)
+        else:
+            (await asyncio.open_connection(*address))[1].close()
+
+    with fails_though_swallowed(replaykit.record(path, upstream=upstream.url)):
+        run(reach(upstream.url))
+    assert upstream.received == []
+    with replaykit.record(path, upstream=upstream.url) as proxy:
+        run(reach(proxy.url))
+    assert len(upstream.received) == (way == "httpx")
+
+
+def test_a_model_hosts_name_is_refused_on_uvloop(path):
+    run = pytest.importorskip("uvloop").run
+
+    async def look_up():  # with this flag, no resolver is asked even if the guard fails
+        loop = asyncio.get_running_loop()
+        await loop.getaddrinfo("model.invalid", 80, flags=socket.AI_NUMERICHOST)
+
+    with fails_though_swallowed(replaykit.record(path, upstream="http://model.invalid")):
+        run(look_up())
+
+
 @pytest.mark.parametrize("earlier_calls", [0, 1])
 @pytest.mark.parametrize("library", ["httpx", "aiohttp"])
 def test_an_async_client_is_refused(library, earlier_calls, server, path):

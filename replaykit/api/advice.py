@@ -12,8 +12,8 @@ FORK_ARGUMENTS = "on_miss='record', out='new.jsonl'"
 _FLAG = re.compile(
     r"\breplaykit [a-z]+ [^`\n]*"  # a whole command stays as it is
     r"|(?<!\S)--(?P<name>allow-host|intercept|offline|prices|max-cost|max-calls|stop-on-loop|inject"
-    r"|allow-unused|ignore|mask|out|overwrite|redact|run|split-by|upstream)(?![\w-])"
-    r"(?: (?P<value>'[^'\n]*'|NAME=URL|URL|HOST|providers|stand-in|[\w.-]+:\d+))?"
+    r"|allow-unused|ignore|mask|out|overwrite|redact|run-tool|run|split-by|upstream)(?![\w-])"
+    r"(?: (?P<value>'[^'\n]*'|NAME=URL|URL|HOST|providers|stand-in|[\w.-]+:\d+|(?<=run-tool ).+))?"
 )
 _FIXED = {
     "allow-unused": "allow_unused=True",

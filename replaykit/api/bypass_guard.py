@@ -3,6 +3,7 @@
 An audit hook sees new connections. It sees neither one that is already open nor where an HTTP
 proxy is asked to go, so writes to sockets are watched too. Both are installed at
 first use and stay, since an audit hook cannot be removed. Outside a block they do nothing.
+uvloop connects without Python's sockets, so its own methods are watched as well.
 """
 
 import re
@@ -10,7 +11,9 @@ import socket
 import ssl
 import sys
 import threading
-from functools import cache
+from contextlib import suppress
+from functools import cache, wraps
+from importlib import import_module
 from typing import Any, Self
 
 from replaykit.api.model_hosts import ModelHosts
@@ -163,7 +166,28 @@ def _peer(connection: Any) -> Address | None:
         return None
 
 
+def _watch_uvloop(loop: Any) -> None:
+    connect, resolve = loop.create_connection, loop.getaddrinfo
+
+    @wraps(connect)
+    async def create_connection(
+        self: Any, protocol_factory: Any, host: Any = None, port: Any = None, **options: Any
+    ) -> Any:
+        if _active:
+            _check(_socket_address((host, port)))
+        return await connect(self, protocol_factory, host, port, **options)
+
+    @wraps(resolve)
+    async def getaddrinfo(self: Any, host: Any, port: Any, **options: Any) -> Any:
+        _on_audit_event("socket.getaddrinfo", (host, port))
+        return await resolve(self, host, port, **options)
+
+    loop.create_connection, loop.getaddrinfo = create_connection, getaddrinfo
+
+
 @cache
 def _install() -> None:
     sys.addaudithook(_on_audit_event)
     watch_writes(_check_write)
+    with suppress(ImportError):
+        _watch_uvloop(import_module("uvloop").Loop)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import ssl
 import urllib.request
 from collections.abc import Mapping
@@ -16,6 +17,9 @@ from replaykit.proxy.routes import is_loopback
 _CA_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"),
     *("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "GIT_SSL_CAINFO", "DENO_CERT"),
+)
+_CERTIFICATE = re.compile(
+    r"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END [A-Z ]+-----", re.A
 )
 
 
@@ -48,6 +52,25 @@ def outside_environment(environment: Mapping[str, str]) -> dict[str, str]:
 def tls_context(environment: Mapping[str, str]) -> ssl.SSLContext:
     context = ssl.create_default_context()  # OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR
     for bundle in {certifi.where(), *filter(None, map(environment.get, _CA_VARIABLES))}:
-        with suppress(OSError):  # one for another program may be missing, or not in PEM
+        try:
             context.load_verify_locations(*((None, bundle) if Path(bundle).is_dir() else (bundle,)))
+        except OSError:  # OpenSSL refuses a whole file for its line ends, or for one bad entry
+            for certificate in read_certificates(Path(bundle)):
+                with suppress(OSError, ValueError):
+                    context.load_verify_locations(cadata=certificate)
     return context
+
+
+def read_certificates(path: Path) -> list[str]:
+    """Return a file's certificates as plain PEM, whatever its line ends, and from UTF-16 or DER."""
+    try:
+        data = path.read_bytes()
+    except OSError:  # one for another program may be missing
+        return []
+    text = data.replace(b"\0", b"").decode("ascii", "ignore")
+    if found := _CERTIFICATE.findall("\n".join(filter(None, map(str.strip, text.splitlines())))):
+        return found
+    with suppress(OSError, ValueError):
+        (context := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)).load_verify_locations(cadata=data)
+        return list(map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(binary_form=True)))
+    return []

@@ -171,3 +171,17 @@ def test_a_host_that_was_named_after_the_recording_is_not_reached(path, upstream
     ):
         httpx.post(f"{upstream.url}/refund", verify=False)
     assert not upstream.received
+
+
+def test_the_warning_of_a_skipped_model_call_names_the_argument(path):
+    @replaykit.tool(name="Shop.ask")
+    def ask():
+        httpx.post(f"{proxy.url}/v1/chat/completions", json=chat_request("hi"))
+
+    with replaykit.record(path, upstream="stand-in") as proxy:
+        ask()
+    with (
+        pytest.warns(UserWarning, match=r"check it: run_tool='Shop\.ask'$"),
+        replaykit.replay(path),
+    ):
+        ask()

@@ -1,10 +1,8 @@
 """A certificate authority for one run. Its key stays in memory, and it is in no system store."""
 
 import os
-import re
 import ssl
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +11,7 @@ import certifi
 import trustme
 
 from replaykit.proxy.intercept import AUTHORITY_NAME
+from replaykit.proxy.user_network import read_certificates
 
 #: Each of these replaces a client's own roots. Clients fall back from one to another.
 _REPLACING = (
@@ -24,7 +23,6 @@ _REPLACING = (
 )
 _ADDING = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
 _ONLY_IF_SET = ("CODEX_CA_CERTIFICATE", "PIP_CERT", "HTTPLIB2_CA_CERTS")
-_CERTIFICATE = re.compile(rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END [A-Z ]+-----")
 _LIFE = timedelta(days=30)
 
 
@@ -65,6 +63,5 @@ def _certificates(sources: Iterable[str | None]) -> Iterable[bytes]:
     names = [name for source in sources if source for name in source.split(os.pathsep) if name]
     for source in map(Path, dict.fromkeys(names)):
         for path in sorted(source.glob("*")) or [source]:
-            with suppress(OSError):  # the client could not have read it either
-                found |= dict.fromkeys(_CERTIFICATE.findall(path.read_bytes()))
+            found |= dict.fromkeys(map(str.encode, read_certificates(path)))
     return found
