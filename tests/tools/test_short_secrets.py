@@ -103,7 +103,7 @@ def test_a_password_that_an_earlier_release_stored_is_still_compared(path, monke
     assert "right" in path.read_text()
 
     for password in ("right", "wrong"):
-        with outcome(password == "right"), replaykit.replay(path) as proxy:
+        with outcome(password == "right", "stay the same"), replaykit.replay(path) as proxy:
             post(proxy, chat_request(json.dumps({"password": password})))
 
 
@@ -113,6 +113,7 @@ def test_a_password_that_an_earlier_release_stored_is_still_compared(path, monke
         ("auth", "basic", "basic", True),
         ("auth", "basic", "oauth2", False),
         ("token", "ETH", "BTC", False),
+        ("sell_token", "ETH", "BTC", False),
         ("token", ADDRESS, ADDRESS[:-1] + "0", False),
         ("key", "swordfish", "swordfish", True),
         ("key", "open-sesame", "dummy-key", True),

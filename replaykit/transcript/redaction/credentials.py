@@ -54,7 +54,7 @@ class Credentials:
                 self._learn_disguises(secret, rule)
             if sources.is_credential_variable(name):  # a replay accepts even a harmless dummy
                 self.values[rule] = sources.bare_value(value)
-                if sources.is_surely_secret(name):
+                if sources.is_surely_secret(name) or name.endswith("_TOKEN"):
                     self.sure_keys.add(self.values[rule])
 
     def learn_request(self, url: str, headers: Mapping[str, str]) -> None:

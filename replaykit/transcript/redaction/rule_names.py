@@ -18,6 +18,7 @@ _WORDING = {
         "; replaykit cannot tell which, so it must stay the same. If it is a key, send `dummy`,"
         " or put it in a variable whose name ends in _API_KEY",
     ),
+    "value": ("a password that the file holds in full", ", so it must stay the same"),
     "shape": ("text shaped like a key ({})", ""),
     "pattern": ("text that matches --redact '{}'", ""),
     "private": ("text that matches a --redact pattern", "; give the same --redact to replay"),

@@ -20,7 +20,7 @@ _KEY_VARIABLE = re.compile(
     r"(?i)(?:(?:api_?keys?|secretkey|token|secret)(?:_?\d+)?|_pat|_credentials|secret_key_base)$"
 )
 _SURE_NAME = re.compile(
-    r"(?i)(?:(?:api|app|access|secret|private|subscription)[-_]?key|\w[-_]?token|secret)$"
+    r"(?i)(?:(?:api|app|access|auth|refresh|secret|private|subscription)[-_]?(?:key|token)|secret)$"
 )
 _CONNECTION_KEYS = ("AccountKey", "SharedAccessKey", "SharedAccessSignature")  # Azure's
 # As in JWT_SECRET_PROD. What follows may also say that the variable only describes a credential.

@@ -285,7 +285,7 @@ class RecordedRules:
 
     def advice(self, recorded: str) -> str | None:
         """Say which rules redacted a labelled string, and what a replay needs to match them."""
-        rules = sorted({rule for each in marker_rules(recorded) for rule in each})
+        rules = sorted({rule for label in MARKER.findall(recorded) for rule in parse_label(label)})
         return " ".join(dict.fromkeys(filter(None, map(replay_advice, rules)))) or None
 
 
