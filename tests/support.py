@@ -187,17 +187,16 @@ def chat_request(*texts, **fields):
     return {"model": "gpt-4o-mini", "messages": messages, **fields}
 
 
-_CLIENT = httpx.Client(
-    trust_env=False, timeout=60, limits=httpx.Limits(max_keepalive_connections=0)
-)
+# Each request has a client of its own, since a shared pool may close another thread's connection.
+_CLIENT_OPTIONS = {"trust_env": False, "timeout": 60, "verify": httpx.create_ssl_context()}
 
 
 def post(proxy, body=None, path="/v1/chat/completions", **options):
-    return _CLIENT.post(proxy.url + path, json=body, **options)
+    return httpx.post(proxy.url + path, json=body, **_CLIENT_OPTIONS | options)
 
 
 def stream(proxy, body, path="/v1/chat/completions"):
-    return _CLIENT.stream("POST", proxy.url + path, json=body)
+    return httpx.stream("POST", proxy.url + path, json=body, **_CLIENT_OPTIONS)
 
 
 def asking_agent(*prompts):
