@@ -15,6 +15,7 @@ from replaykit.transcript.records import Usage
 from replaykit.transcript.values import dumps
 
 _MARKERS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
+_MARKER_MENTION = re.compile(rb"cache(?:_control|Point|_breakpoint)")
 _LONG_TTL = re.compile(rb'"ttl":"(1h|12h)"')
 _BOOKKEEPING = ("id", "internal_chat_message_metadata_passthrough")  # new in each Codex run
 _TOOL_BLOCKS = ("tool_use", "tool_result", "toolUse", "toolResult")
@@ -42,7 +43,7 @@ def prefix_hash(prompt: Prompt) -> str:
 
 
 def _mentions_marker(data: bytes) -> bool:
-    return b"cache" in data and any(marker.encode() in data for marker in _MARKERS)
+    return _MARKER_MENTION.search(data) is not None
 
 
 def _strip(value: Any) -> Any:

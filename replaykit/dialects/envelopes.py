@@ -2,11 +2,20 @@
 
 import re
 from functools import cached_property
+from itertools import compress, pairwise
 
 from replaykit.dialects.fields import Json
 from replaykit.dialects.payloads import payloads
 
 _ENVELOPE = re.compile(rb'data: ?\{(?:"\w+": ?(?:"[^"\\]*"|\d+|null), ?)++')
+_NULLS = rb'(?:, ?"\w++": ?null)*+'
+# A chat event that says nothing but the next piece of the first choice's text.
+_TEXT_EVENT = re.compile(
+    rb'data: \{"choices": ?\[\{"index": ?0, ?"delta": ?\{(?:"role": ?"assistant", ?)?+'
+    rb'"content": ?"((?:[^"\\\0-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+)"'
+    rb'%b\}%b\}\]%b(?:,"obfuscation":"\w*+")?+\}\n\n' % (_NULLS, _NULLS, _NULLS)
+)
+_AS_TEXT_EVENT = b'data: {"choices":[{"index":0,"delta":{"content":"%b"}}]}\n\n'
 
 
 class EnvelopedStream(bytes):
@@ -33,8 +42,8 @@ class EnvelopedStream(bytes):
 
     @cached_property
     def events(self) -> list[Json]:
-        """The objects of `rest`, which must not be changed."""
-        return payloads(self.rest, "")
+        """The objects of `rest`, with fewer and longer pieces of text. They must not be changed."""
+        return payloads(_with_longer_pieces(self.rest), "")
 
     def events_with_whole_ends(self) -> list[Json]:
         """Return the events, of which the first and the last have their envelope again."""
@@ -44,3 +53,16 @@ class EnvelopedStream(bytes):
         events = self.events.copy()
         events[0], events[-1] = members[0] | events[0], members[0] | events[-1]
         return events
+
+
+def _with_longer_pieces(stream: bytes) -> bytes:
+    """Join each series of text events, but for its first: the text must still show as split."""
+    parts = _TEXT_EVENT.split(stream)
+    others, texts = parts[::2], parts[1::2]
+    starts = [0, *compress(range(1, len(texts)), others[1:])] if texts else []
+    joined = []
+    for start, end in pairwise([*starts, len(texts)]):
+        joined += [others[start], _AS_TEXT_EVENT % texts[start]]
+        if end > start + 1:
+            joined.append(_AS_TEXT_EVENT % b"".join(texts[start + 1 : end]))
+    return b"".join([*joined, others[-1]])
