@@ -4,6 +4,7 @@ python -m benchmarks.pytest_replay [ROUNDS]
 
 Each test makes its client and sends a conversation of six calls. Only one plugin is loaded.
 vcrpy imports every HTTP client that is installed, so `pytest-recording alone` hides the others.
+`no plugin` sends the calls to an upstream that costs next to nothing: no proxy can be faster.
 """
 
 import json
@@ -67,6 +68,13 @@ def recorded(folder, client, count, url):
     return commands
 
 
+def without_plugin(folder, client, count, url):
+    file, marker = folder / f"test_{client}_{count}.py", "skipif(False, reason='')"
+    texts = CLIENTS[client] | {"client": client, "marker": marker, "count": count, "url": url}
+    file.write_text(TESTS.format(**texts))
+    return {"no plugin": [*PYTEST, file.name]}
+
+
 def compare(rounds=3):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -74,10 +82,15 @@ def compare(rounds=3):
         (folder / "conversations.json").write_text(json.dumps(conversations))
         with fixed_upstream() as upstream:  # which is gone when they replay
             cases = {(c, n): recorded(folder, c, n, upstream.url) for c in CLIENTS for n in COUNTS}
-        return {
-            f"{client}, {count}": in_turns(commands, rounds + 2 * (count == 1), folder)
-            for (client, count), commands in cases.items()
-        }
+        with fixed_upstream() as upstream:
+            return {
+                f"{client}, {count}": in_turns(
+                    commands | without_plugin(folder, client, count, upstream.url),
+                    rounds + 2 * (count == 1),
+                    folder,
+                )
+                for (client, count), commands in cases.items()
+            }
 
 
 if __name__ == "__main__":

@@ -39,9 +39,9 @@ def start_up(found):
 
 def pytest_replay(found):
     for case, tools in found.items():
-        ours, *theirs = (times["seconds"] for times in tools.values())
+        ours, *theirs, floor = (times["seconds"] for times in tools.values())
         target = 1 if case.endswith(", 1") else 2
-        ratios = [f"{each / ours:.2f}×" for each in theirs]
+        ratios = [f"{each / ours:.2f}×" for each in theirs] + [f"{min(theirs) / floor:.2f}×"]
         yield [case, f"{ours:.2f}", *ratios, f"{target}×", met(min(theirs) / ours >= target)]
 
 
@@ -67,7 +67,8 @@ def tables(found):
     if times := found.get("start_up"):
         yield table(["Command", "Seconds", "Ratio", *verdict], start_up(times))
     if times := found.get("pytest_replay"):
-        yield table(["Client, tests", "Seconds", "Ratio", "Alone", *verdict], pytest_replay(times))
+        titles = ["Client, tests", "Seconds", "Ratio", "Alone", "No plugin", *verdict]
+        yield table(titles, pytest_replay(times))
     for part, title in ("proxies", "HTTP"), ("interception", "TLS"):
         if part in found:
             yield table([title, *rates], load(found[part], LOAD_TARGETS[part]))
