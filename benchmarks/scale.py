@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ import replaykit
 from benchmarks.proxies import fixed_upstream
 from replaykit import dialects
 from replaykit.load import servers
-from replaykit.load.conversations import PATH, answered, conversation, requests_from
+from replaykit.load.conversations import PATH, answered, conversation, prose, requests_from
 from replaykit.load.sending import Operation, measure
 from replaykit.transcript.values import dumps
 from replaykit.transcript.writer import encode_line, write_runs
@@ -143,7 +144,27 @@ def memory(folder, calls=100_000, lanes=10):
     return {"calls": result.operations, "errors": result.errors, "mb": round(resident / 1e6)}
 
 
-PARTS = {part.__name__: part for part in (size, reading, growth, memory)}
+def large_calls(folder, calls=300):
+    """The recorder's peak memory, on Linux, as calls come that share more or less."""
+    text = prose(random.Random(1), 2_000_000)
+    shapes = {
+        "2 MB, shared": lambda n: [text, str(n)],
+        "2 MB, all new": lambda n: [f"{n} {text}"],
+        "2 MB, all new, with a key": lambda n: [f"{n} {text} sk-proj-{'aB3dE9fGh1' * 5}"],
+        "3,000 new messages": lambda n: [f"{n} {i} {text[i : i + 100]}" for i in range(3000)],
+    }
+    found = {}
+    for name, texts in shapes.items():
+        bodies = ([{"role": "user", "content": each} for each in texts(n)] for n in range(calls))
+        with fixed_upstream() as upstream, servers.recorder(folder / name, upstream.url) as proxy:
+            sent = (Operation(proxy.url + PATH, dumps({"messages": each})) for each in bodies)
+            assert not measure([sent]).errors
+            status = Path(f"/proc/{proxy.pid}/status").read_text()
+        found[name] = round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024)
+    return found
+
+
+PARTS = {part.__name__: part for part in (size, reading, growth, memory, large_calls)}
 
 
 def measure_all(names=PARTS):

@@ -25,7 +25,6 @@ from replaykit.proxy.server import Handler
 THREAD_NAME = "replaykit"
 
 _READ_BUFFER = 1024 * 1024
-_THREADS = 32  # so that a few slow redactions leave threads for other calls
 _SECONDS_AFTER_SIGNAL = 2
 
 
@@ -157,7 +156,7 @@ def serving(
 
     async def serve() -> None:
         loop = asyncio.get_running_loop()
-        loop.set_default_executor(ThreadPoolExecutor(_THREADS, THREAD_NAME))
+        loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix=THREAD_NAME))
         loop.set_exception_handler(report)
         servers, stop = Servers(), asyncio.Event()
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,15 +11,23 @@ from typing import TYPE_CHECKING
 
 from replaykit import dialects
 from replaykit.proxy.exchange import ACTOR_HEADER, ProxyRequest, ProxyResponse, UpstreamError
+from replaykit.proxy.listener import THREAD_NAME
 from replaykit.proxy.response_collector import ResponseCollector
 from replaykit.transcript.limits import MB
 from replaykit.transcript.records import Call, Fault
+from replaykit.transcript.redaction.redactor import Redactor
 
 if TYPE_CHECKING:
     from replaykit.proxy.recorder import Recorder
 
 _TRAILING_SECONDS = 0.2  # how long a final event waits for the upstream to end its body
 _LARGE_BODY = MB  # takes long enough to redact that it is worth a thread
+_THREADS = 32  # so that a few slow patterns leave threads for other calls
+
+
+def redaction_threads(redactor: Redactor) -> ThreadPoolExecutor:
+    """Without patterns one thread is as fast, and malloc keeps a heap of freed bodies for each."""
+    return ThreadPoolExecutor(_THREADS if redactor.has_patterns else 1, THREAD_NAME)
 
 
 class PendingCall:
@@ -32,7 +41,7 @@ class PendingCall:
         )
         self.request_size = 0
         self._capturing = threading.Lock()
-        self._on_thread = recorder.slow_redaction or len(request.body) > _LARGE_BODY
+        self._on_thread = recorder.redactor.has_patterns or len(request.body) > _LARGE_BODY
         self._response: ProxyResponse | None = None
         self._body = ResponseCollector(request)
         self._ended = self._is_complete = False
@@ -92,7 +101,8 @@ class PendingCall:
 
     async def _write_from_thread(self) -> None:
         try:
-            self.call = await asyncio.to_thread(self._completed, *self._failure)
+            loop, threads = asyncio.get_running_loop(), self._recorder.threads
+            self.call = await loop.run_in_executor(threads, self._completed, *self._failure)
         except Exception as error:
             self.report(error)
         else:
@@ -145,7 +155,7 @@ class PendingCall:
                 self._capture()
 
         if self._on_thread:
-            asyncio.get_running_loop().run_in_executor(None, capture)
+            asyncio.get_running_loop().run_in_executor(self._recorder.threads, capture)
         else:
             capture()
 

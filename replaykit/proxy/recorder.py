@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from datetime import UTC, datetime
 
 from msgspec import structs
@@ -30,13 +31,13 @@ class Recorder(Addon):
         *,
         listeners: Sequence[Callable[[Call], object]],
         on_error: Callable[[str], object],
-        slow_redaction: bool,
+        threads: Executor,
     ) -> None:
-        """`listeners` get each finished call. With `slow_redaction`, all of it runs on threads."""
+        """`listeners` get each finished call. `threads` redact the calls that take long."""
         self.file, self.redactor, self.capture = file, redactor, RequestCapture(redactor)
         self.calls = self.lost = 0
         self._answered = self._tool_calls = self._executions = 0
-        self.run, self.slow_redaction = Run(start, []), slow_redaction
+        self.run, self.threads = Run(start, []), threads
         self.writing: set[asyncio.Task[None]] = set()
         self._prices, self._listeners, self._on_error = prices, listeners, on_error
         self._packer = Packer()

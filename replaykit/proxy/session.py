@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -25,6 +26,7 @@ from replaykit.proxy.listener import bind, root_url, serving
 from replaykit.proxy.matching import Matcher, MatchRules, rules_for
 from replaykit.proxy.matching.folders import current_folders
 from replaykit.proxy.mismatch import Mismatch
+from replaykit.proxy.pending_call import redaction_threads
 from replaykit.proxy.playback import Playback
 from replaykit.proxy.providers import CONFLICTING_VARIABLES, dummy_keys
 from replaykit.proxy.recorder import Recorder
@@ -177,8 +179,9 @@ def open_proxy(
             stack.enter_context(forward.cleanup)
         if record:
             watching = [*addons, guard] if guard else addons
+            threads = stack.enter_context(redaction_threads(redactor))
             recorder = _open_recorder(
-                record, routes, firewall, redactor, watching, on_error, bool(redact)
+                record, routes, firewall, redactor, watching, on_error, threads
             )
         session = Session(root_url(listening), routes, recorder, replayer, offline, environment)
         session.guard, session.injector, session.forward = guard, injector, forward
@@ -239,7 +242,7 @@ def _open_recorder(
     redactor: Redactor,
     addons: Sequence[Addon],
     on_error: Callable[[str], object],
-    has_patterns: bool,
+    threads: Executor,
 ) -> Recorder:
     folders = to_json_safe(current_folders())
     start = RunStart(
@@ -267,7 +270,7 @@ def _open_recorder(
         prices,
         listeners=[*(addon.on_call for addon in addons), *listeners],
         on_error=on_error,
-        slow_redaction=has_patterns,
+        threads=threads,
     )
 
 

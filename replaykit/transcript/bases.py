@@ -10,7 +10,8 @@ from replaykit.transcript.limits import MB
 from replaykit.transcript.shared import SharedList
 
 _LIVE_REQUESTS = 1000  # a conversation that is silent for this many is taken to be over
-_LIVE_BYTES = 46 * MB
+_LIVE_BYTES = 52 * MB
+_ITEM_BYTES = 350  # the memory of a parsed message, beyond its text
 
 _ANCHORS = 4  # final items of an array by which a later request finds it
 _CANDIDATES = 4
@@ -58,7 +59,7 @@ class BaseIndex:
             )
             for anchor in end
         ]
-        base = Base(seq, crc, body, arrays, length, anchors, size + 100 * length)
+        base = Base(seq, crc, body, arrays, length, anchors, size + _ITEM_BYTES * length)
         self._bases[seq] = base
         self._weight += base.weight
         self._by_anchor.update(dict.fromkeys(anchors, base))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import compress, count, repeat
 from operator import is_
 from typing import Any
+from weakref import ref
 
 import msgspec
 from msgspec import Raw
@@ -21,7 +22,7 @@ from replaykit.transcript.shared import Item, ListSharer, SharedList
 from replaykit.transcript.values import SURROGATE, dumps, loads, too_deep
 
 _GENERATION_BYTES = 12 * MB  # an item is forgotten after two of these without a use
-_GENERATIONS_RECALLED = 4  # further ones whose keys are kept
+_GENERATIONS_RECALLED = 4  # further ones whose keys, and weak references, are kept
 _ITEM_OVERHEAD = 600
 
 # Leaves the items of top-level arrays unparsed: nearly all were in an earlier request.
@@ -41,7 +42,7 @@ class RequestCapture:
         self._writer = None if labelled else RuleWriter()
         self._items: dict[bytes, Item] = {}
         self._older: dict[bytes, Item] = {}
-        self._forgotten: list[set[bytes]] = []
+        self._forgotten: list[dict[bytes, ref[Item]]] = []
         self._weight = 0  # roughly the memory of what was added to `_items`
         self._generation = redactor.scanner.generation
 
@@ -81,9 +82,10 @@ class RequestCapture:
     def _json(self, body: bytes) -> Any:
         redactor = self.redactor
         if self._generation != (generation := redactor.scanner.generation):
-            self._items, self._older, self._generation = {}, {}, generation
+            self._items, self._older, self._forgotten, self._generation = {}, {}, [], generation
         elif self._weight > _GENERATION_BYTES:
-            self._forgotten = [set(self._older), *self._forgotten][:_GENERATIONS_RECALLED]
+            forgotten = dict(zip(self._older, map(ref, self._older.values()), strict=True))
+            self._forgotten = [forgotten, *self._forgotten][:_GENERATIONS_RECALLED]
             self._items, self._older, self._weight = {}, self._items, 0
         try:
             try:
@@ -106,7 +108,7 @@ class RequestCapture:
                 keys = list(map(xxh3_128_digest, raws))
                 arrays[name] = items = list(map(known.get, keys))
                 for index in compress(count(), map(is_, items, repeat(None))):
-                    if item := older.get(keys[index]):
+                    if item := older.get(keys[index]) or self._recall(keys[index]):
                         items[index] = known[keys[index]] = item
                     else:
                         new.append((name, index, keys[index]))
@@ -136,6 +138,13 @@ class RequestCapture:
             clean_name: SharedList.of_items(arrays[name]) if name in arrays else value
             for name, (clean_name, value) in zip(rest, clean.items(), strict=True)
         }
+
+    def _recall(self, key: bytes) -> Item | None:
+        """Return a forgotten item that is still in memory, as part of a request to pack against."""
+        for forgotten in self._forgotten:
+            if key in forgotten:
+                return forgotten[key]()
+        return None
 
 
 def _check_depth(value: Any, depth: int = 0) -> None:

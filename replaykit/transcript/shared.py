@@ -23,7 +23,7 @@ _CHUNK_BYTES = _CHUNK_ITEMS * ID_BYTES
 _id, _size, _value, _items = map(attrgetter, ("id", "size", "value", "items"))
 
 
-class Item(Struct, frozen=True, gc=False):
+class Item(Struct, frozen=True, weakref=True):
     """A JSON value, which must not be changed, with the digest and the length of its text."""
 
     id: bytes

@@ -139,3 +139,20 @@ def test_many_long_conversations_at_once_each_keep_their_base():
         bases.append(packed.base)
 
     assert bases[100:] == list(range(1, 101))
+
+
+@pytest.mark.parametrize("secret_is_learned", [False, True])
+def test_a_forgotten_message_is_reused_until_a_new_secret_is_known(monkeypatch, secret_is_learned):
+    monkeypatch.setattr("replaykit.transcript.capture._GENERATION_BYTES", 1)
+    capture, secret = RequestCapture(Redactor()), "Zq8Xw3Lm7Rt2Vb9Nc4Kd"
+
+    def first_message(text, headers):
+        body = dumps({"messages": [{"content": text}]})
+        return capture("POST", "http://localhost/", headers, body).json["messages"].item(0)
+
+    first = first_message(secret, {})
+    for other in "abc":
+        first_message(other, {})
+    again = first_message(secret, {"x-api-key": secret} if secret_is_learned else {})
+
+    assert (again is first, secret in again.value["content"]) == (not secret_is_learned,) * 2
