@@ -51,11 +51,11 @@ def test_the_environment_that_is_passed_in_decides_the_routes(upstream):
 def test_slow_redaction_of_one_call_holds_up_no_other(upstream, tmp_path, monkeypatch):
     began, other_done, capture = threading.Event(), threading.Event(), RequestCapture.__call__
 
-    def slow_capture(self, method, url, headers, body):
+    def slow_capture(self, method, url, headers, body, tool):
         if b"slow" in body:
             began.set()
             assert other_done.wait(20)
-        return capture(self, method, url, headers, body)
+        return capture(self, method, url, headers, body, tool)
 
     monkeypatch.setattr(RequestCapture, "__call__", slow_capture)
     path = tmp_path / "run.jsonl"

@@ -370,7 +370,7 @@ def earlier_file(path, stored):
 @pytest.mark.parametrize(
     ("stored", "sent"),
     [
-        ('{"password": "Bearer [REDACTED]"}', '{"password": "Bearer %s"}' % ("aB3" * 9)),
+        ('{"api_key": "Bearer [REDACTED]"}', '{"api_key": "Bearer %s"}' % ("aB3" * 9)),
         ("[REDACTED]&horse battery-9 go", "correct&horse battery-9 go"),
         (
             f"[REDACTED]&horse battery-9 {PEM % '[REDACTED]'}",

@@ -108,51 +108,37 @@ def test_a_password_that_an_earlier_release_stored_is_still_compared(path, monke
 
 
 @pytest.mark.parametrize(
-    ("name", "recorded", "received", "passes"),
+    ("name", "recorded", "received", "is_data"),
     [
-        ("auth", "basic", "basic", True),
-        ("auth", "basic", "oauth2", False),
-        ("token", "ETH", "BTC", False),
-        ("sell_token", "ETH", "BTC", False),
-        ("token", ADDRESS, ADDRESS[:-1] + "0", False),
-        ("key", "swordfish", "swordfish", True),
-        ("key", "open-sesame", "dummy-key", True),
-        ("key", "swordfish", "colour", False),
-        ("key", "swordfish", "prod.db", False),
-        ("key", "dummy", "colour", True),
-        ("api_key", "swordfish", "colour", True),
+        ("auth", "basic", "oauth2", True),
+        ("token", "ETH", "BTC", True),
+        ("sell_token", "ETH", "BTC", True),
+        ("token", ADDRESS, ADDRESS[:-1] + "0", True),
+        ("key", "theme", "fake-user", True),
+        ("auth", "swordfish", "dummy", False),
+        ("token", "swordfish", "TEST", False),
+        ("access_token", "ABCD", "dummy", False),
+        ("api_key", "swordfish", "colour", False),
     ],
 )
-def test_a_word_in_a_parameter_is_hidden_and_compared(
-    path, upstream, name, recorded, received, passes
+def test_a_parameter_is_either_data_that_is_compared_or_a_secret_that_leaves_no_trace(
+    path, upstream, name, recorded, received, is_data
 ):
     def get(value):
         httpx.get(f"{upstream.url}/items", params={name: value}, verify=False)
 
     with replaykit.record(path, intercept=upstream.url):
         get(recorded)
-    with outcome(passes, "the URL"), replaykit.replay(path):
-        get(received)
+    for value in recorded, received:
+        with outcome(value == recorded or not is_data, "the URL"), replaykit.replay(path):
+            get(value)
 
-    assert (f"={recorded}" in path.read_text()) == (recorded == ADDRESS)
-
-
-def test_words_that_look_the_same_once_redacted_get_their_own_responses(path, upstream):
-    def get(key):
-        return httpx.get(f"{upstream.url}/items?key={key}", verify=False).json()
-
-    upstream.queue({"n": 1})
-    upstream.queue({"n": 2})
-    with replaykit.record(path, intercept=upstream.url):
-        get("theme"), get("colour")
-
-    with replaykit.replay(path):
-        assert [get("colour"), get("theme")] == [{"n": 2}, {"n": 1}]
-    with outcome(False, "cannot tell"), replaykit.replay(path):
-        get("size")
+    request = replaykit.read(path)[0].calls[0].request
+    assert request.url.endswith(f"={recorded if is_data else '[REDACTED]'}")
+    assert [*request.redactions.values()] == ([] if is_data else [[[f"field:{name}"]]])
 
 
-def test_a_word_from_a_keys_variable_has_no_checksum_and_may_change(path, upstream, monkeypatch):
+def test_a_word_from_a_keys_variable_is_redacted_and_may_change(path, upstream, monkeypatch):
     def get(key):
         return httpx.get(f"{upstream.url}/items?key={key}", verify=False)
 
@@ -163,7 +149,7 @@ def test_a_word_from_a_keys_variable_has_no_checksum_and_may_change(path, upstre
     with replaykit.replay(path):
         get("colour")
 
-    assert "swordfish" not in path.read_text() and "check:" not in path.read_text()
+    assert "swordfish" not in path.read_text()
 
 
 def test_a_model_calls_way_to_authenticate_is_compared(path):
@@ -175,3 +161,14 @@ def test_a_model_calls_way_to_authenticate_is_compared(path):
     for auth in ("basic", "none"):
         with outcome(auth == "basic"), replaykit.replay(path) as proxy:
             ask(proxy, auth)
+
+
+def test_a_way_to_authenticate_that_an_earlier_release_redacted_still_replays(path):
+    url = "http://127.0.0.1:9"
+    request = {"url": f"{url}/v1/chat/completions?auth=[REDACTED]", "json": chat_request("hi")}
+    call = {"type": "call", "run": "r", "seq": 1, "request": request, "response": {"text": "{}"}}
+    start = {"type": "run", "format": 1, "id": "r", "upstreams": {"*": url}}
+    path.write_text(f"{json.dumps(start)}\n{json.dumps(call)}\n")
+
+    with pytest.warns(UserWarning, match="cannot prove"), replaykit.replay(path) as proxy:
+        assert post(proxy, chat_request("hi"), "/v1/chat/completions?auth=basic").json() == {}

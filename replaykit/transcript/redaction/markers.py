@@ -51,14 +51,12 @@ def parse_label(label: str) -> Rules:
 UNKNOWN = "unknown"  # the rule of a marker that an earlier release wrote
 UNKNOWN_MARKER = labelled_marker(frozenset({UNKNOWN}))
 
-# These rules end in the `checksum` of the text, so that two markers can be told apart.
-CHECK = "check:"  # of a word that may be data
-UNSTORED_CHECK = "value:"  # of a password, which an earlier recording may hold in full
-ANY_KEY = "key"  # in place of CHECK: the word is surely a key or a dummy
+# Ends in the `checksum` of a password, which an earlier recording may hold in full.
+UNSTORED_CHECK = "value:"
 
 
 def checksum(text: str) -> str:
-    """Return 20 bits that tell a changed text. So few fit many texts, and prove no guess."""
+    """Return 20 bits that tell a changed text. A word can be guessed from them, but no key."""
     return sha256(f"replaykit {text}".encode(errors="surrogatepass")).hexdigest()[:5]
 
 

@@ -13,11 +13,6 @@ _WORDING = {
     "header": ("the credential in the {} header", ""),
     "url": ("a credential in a URL", ""),
     "field": ("the value of the field {}", ""),
-    "check": (
-        "a word that may be a key or data",
-        "; replaykit cannot tell which, so it must stay the same. If it is a key, send `dummy`,"
-        " or put it in a variable whose name ends in _API_KEY",
-    ),
     "value": ("a password that the file holds in full", ", so it must stay the same"),
     "shape": ("text shaped like a key ({})", ""),
     "pattern": ("text that matches --redact '{}'", ""),

@@ -19,11 +19,8 @@ from replaykit.transcript.limits import MB
 from replaykit.transcript.records import Call, Request, Run
 from replaykit.transcript.redaction.credentials import FINGERPRINT
 from replaykit.transcript.redaction.markers import (
-    ANY_KEY,
-    CHECK,
     MARKER,
     MARKER_START,
-    REDACTED,
     UNKNOWN,
     UNSTORED_CHECK,
     Rules,
@@ -87,14 +84,6 @@ def _part_rules(part: Any) -> list[Rules]:
     return rules
 
 
-def _checks(rules: Rules, kind: str = CHECK) -> set[str]:
-    return {rule for rule in rules if rule.startswith(kind)}
-
-
-def _are_alike(a: Rules, b: Rules) -> bool:
-    return a == b or (bool(a & b) and _checks(a) == _checks(b))
-
-
 def _part_name(part: Any) -> str:
     return digest(part)[:8].hex()
 
@@ -151,7 +140,7 @@ class RuleWriter:
         name = _part_name(plain)
         if name not in self._stated:
             self._stated[name] = self._new[name] = rules
-        elif not all(map(_are_alike, self._stated[name], rules)):
+        elif not all(a == b or a & b for a, b in zip(self._stated[name], rules, strict=True)):
             self._exceptions[digest(part)] = rules
         return plain
 
@@ -280,7 +269,7 @@ class RecordedRules:
             if echoed or rules & {EDITED, UNKNOWN} or _agree(rules, theirs):
                 yield marker.end()
         for value in filter(None, map(self._values.get, rules)):
-            if received.startswith(value, at) and (value == REDACTED or not _checks(rules)):
+            if received.startswith(value, at):
                 yield at + len(value)
 
     def advice(self, recorded: str) -> str | None:
@@ -292,9 +281,7 @@ class RecordedRules:
 def _agree(recorded: Rules, received: Rules) -> bool:
     if TIMED_OUT in recorded | received:
         return False
-    if checks := _checks(recorded):
-        return ANY_KEY in received or checks == _checks(received)
-    old, new = (_checks(rules, UNSTORED_CHECK) for rules in (recorded, received))
+    old, new = ({r for r in each if r.startswith(UNSTORED_CHECK)} for each in (recorded, received))
     if old and new and old != new:
         return False
     if recorded == received or recorded & received:

@@ -7,10 +7,7 @@ from urllib.parse import unquote
 
 from replaykit.transcript.redaction.key_shapes import is_public, reads_as_words
 from replaykit.transcript.redaction.markers import (
-    ANY_KEY,
-    CHECK,
     SecretSpan,
-    checksum,
     outside_markers,
     replace_spans,
     strip_labels,
@@ -24,13 +21,14 @@ _PARAMETER = re.compile(r"[?&]([^=&]+)=([^&#]*)")
 _STEP = re.compile(r"(?<=\?).+|[^/:?]+")
 _HIDDEN_HOST = re.compile(r"redacted-\d+\.invalid")
 _HIDDEN_STEP = "redacted"
-_FILE = re.compile(r"/|\.[a-z]\w{0,6}\Z")
-_DUMMY = re.compile(r"(?i)dummy|fake|placeholder|redacted|^test[-_]?(?:key|token)$|^x{3,}$")
+# Data under a credential's name: a way to authenticate, and a crypto token's symbol.
+_SCHEME = re.compile(r"(?i)basic|bearer|digest|oauth2?|none|anonymous|true|false")
+_SYMBOL = re.compile(r"[A-Z]{2,5}")
 
 
 def _is_name(value: str) -> bool:
-    """Whether it reads as `reports/q1.csv`, `theme`, `42` or `oauth2`, and not as `abc123`."""
-    return reads_as_words(value) and not re.fullmatch(r"[A-Za-z]+\d{2,}|(?:\d+[a-z]+)+\d*", value)
+    """Whether it reads as `reports/q1.csv`, `theme` or `42`, and not as `abc123`."""
+    return reads_as_words(value) and (not value.isalnum() or value.isalpha() or value.isdecimal())
 
 
 class UrlRedactor:
@@ -94,19 +92,18 @@ class UrlRedactor:
             if span.start < step.end() and step.start() < span.end
         ]
         for parameter in _PARAMETER.finditer(target):
-            if rules := self._rules(parameter[1].lower(), unquote(parameter[2]), of_tool):
-                spans.append(SecretSpan(*parameter.span(2), frozenset(rules)))
+            name, value = parameter[1].lower(), unquote(parameter[2])
+            if value and is_secret_parameter(name) and not self._is_data(name, value, of_tool):
+                spans.append(SecretSpan(*parameter.span(2), frozenset({f"field:{name}"})))
         return outside_markers(target, spans)
 
-    def _rules(self, name: str, value: str, of_tool: bool) -> list[str]:
-        """Return the rules that redact a parameter. A word may be a key or data, and gets both."""
-        if not (value and is_secret_parameter(name)) or is_public(name, value):
-            return []
-        rule = f"field:{name}"
-        if is_surely_secret(name) or not (of_tool or name == "auth"):
-            return [rule]
-        if value in self._sure_keys or _DUMMY.search(value):
-            return [rule, ANY_KEY]
-        if not _is_name(value):
-            return [rule]
-        return [] if name == "key" and _FILE.search(value) else [rule, CHECK + checksum(value)]
+    def _is_data(self, name: str, value: str, of_tool: bool) -> bool:
+        """Whether a parameter that is named like a credential plainly holds none."""
+        if value in self._sure_keys or is_surely_secret(name):
+            return False
+        if name == "auth":
+            return bool(_SCHEME.fullmatch(value))
+        if name == "key":
+            return of_tool and _is_name(value)
+        is_symbol = of_tool and name.endswith("token") and _SYMBOL.fullmatch(value)
+        return bool(is_symbol) or is_public(name, value)
