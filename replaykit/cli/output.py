@@ -8,7 +8,6 @@ from typing import IO
 
 from replaykit.errors import ReplaykitError
 from replaykit.render.document import Block, Inline, Span
-from replaykit.render.markdown import to_markdown
 from replaykit.render.terminal import console, show, styled
 from replaykit.transcript.atomic import atomic_write
 from replaykit.transcript.values import json_text
@@ -88,4 +87,6 @@ def report(
             show(blocks)
     finally:  # also when a reader such as `head` has closed the pipe
         if md:
+            from replaykit.render.markdown import to_markdown
+
             write_file(md, to_markdown(blocks))

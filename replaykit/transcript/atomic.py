@@ -1,7 +1,6 @@
 """Writes a file whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +38,7 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 
 def create_draft(target: Path) -> Path:
     """Create an empty `.partial` file beside `target`, with the same permissions."""
-    draft = target.with_name(f"{target.name[:48]}.{secrets.token_hex(4)}.partial")
+    draft = target.with_name(f"{target.name[:48]}.{os.urandom(4).hex()}.partial")
     try:
         os.close(os.open(target, os.O_WRONLY))  # a rename would replace even a read-only file
     except FileNotFoundError:

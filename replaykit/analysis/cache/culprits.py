@@ -10,11 +10,11 @@ from replaykit.transcript.values import common_prefix, common_suffix
 _AROUND = 48  # characters on each side of the first difference
 
 # The first that covers the difference in both texts wins.
-_PATTERNS: list[tuple[Culprit, re.Pattern[str]]] = [
-    ("uuid", re.compile(f"{volatile.UUID}|{volatile.BILLING_HASH}", re.IGNORECASE)),
-    ("clock", re.compile(volatile.LOOSE_TIME, re.IGNORECASE)),
-    ("counter", re.compile(volatile.COUNTER, re.IGNORECASE)),
-    ("uuid", re.compile(volatile.RANDOM_ID, re.IGNORECASE)),
+_PATTERNS: list[tuple[Culprit, str]] = [
+    ("uuid", f"{volatile.UUID}|{volatile.BILLING_HASH}"),
+    ("clock", volatile.LOOSE_TIME),
+    ("counter", volatile.COUNTER),
+    ("uuid", volatile.RANDOM_ID),
 ]
 _WORD = re.compile(r"\w+")
 
@@ -37,8 +37,9 @@ def find_culprit(before: str, after: str) -> Culprit | None:
     return None
 
 
-def _covers(pattern: re.Pattern[str], text: str, at: int) -> bool:
-    return any(match.start() <= at <= match.end() for match in pattern.finditer(text))
+def _covers(pattern: str, text: str, at: int) -> bool:
+    found = re.finditer(pattern, text, re.IGNORECASE)  # compiled here, to keep start-up short
+    return any(match.start() <= at <= match.end() for match in found)
 
 
 def _reordered(before: str, after: str) -> bool:

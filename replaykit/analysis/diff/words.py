@@ -15,7 +15,7 @@ ELLIPSIS = "…"
 
 # A date, a decimal or a UUID is one word. In scripts without spaces, each character is one.
 _LETTER = r"[^\W\u2e80-\u9fff]"
-_WORD = re.compile(rf"{_LETTER}+(?:[-:.'’]{_LETTER}+)*|\S")
+_WORD = rf"{_LETTER}+(?:[-:.'’]{_LETTER}+)*|\S"  # too slow to compile at start-up
 _DIGIT = re.compile(volatile.DIGIT)
 _LONGEST_WORD = 64
 _SHORT = 2000  # characters; longer stretches are split where the texts agree
@@ -186,7 +186,7 @@ def _find_anchor(a: str, b: str) -> tuple[int, int] | None:
 
 def _word_edits(a: str, b: str, i: int, j: int) -> Iterator[_Edit]:
     """Compare two texts that start at `i` and `j`, word by word."""
-    old, new = list(_WORD.finditer(a)), list(_WORD.finditer(b))
+    old, new = list(re.finditer(_WORD, a)), list(re.finditer(_WORD, b))
     pairs = common_subsequence([word[0] for word in old], [word[0] for word in new])
     shared = [(*old[x].span(), *new[y].span()) for x, y in pairs]
     for before, after in pairwise([(0, 0, 0, 0), *shared, (len(a), 0, len(b), 0)]):

@@ -16,11 +16,9 @@ from replaykit.transcript import volatile
 from replaykit.transcript.shared import Item, SharedList
 from replaykit.transcript.values import digest, dumps
 
-_TIMES = re.compile("|".join([*volatile.DATES, volatile.CLOCK_TIME, volatile.UNIX_TIME]))
-_NOISE = re.compile(
-    "|".join([volatile.UUID, volatile.BILLING_HASH, volatile.LOOSE_TIME, volatile.RANDOM_ID]),
-    re.IGNORECASE,
-)
+# These two are slow to compile, so that waits until they are used.
+_TIMES = "|".join([*volatile.DATES, volatile.CLOCK_TIME, volatile.UNIX_TIME])
+_NOISE = f"(?i){volatile.UUID}|{volatile.BILLING_HASH}|{volatile.LOOSE_TIME}|{volatile.RANDOM_ID}"
 _WORD = re.compile(r"[^\W\d]+")
 _ESCAPE = re.compile(r"\\+[nrt]")
 
@@ -111,10 +109,10 @@ def _bare(value: Any) -> Any:
 
 
 def _without_times(_: MessagePool, item: Item) -> bytes:
-    return digest(_TIMES.sub("", _ESCAPE.sub(" \\g<0> ", dumps(item.value).decode())))
+    return digest(re.sub(_TIMES, "", _ESCAPE.sub(" \\g<0> ", dumps(item.value).decode())))
 
 
 def _without_noise(_: MessagePool, item: Item) -> bytes:
     """Return what is equal for texts with the same words, whatever their numbers and order."""
-    text = _NOISE.sub("", _ESCAPE.sub(" ", dumps(_bare(item.value)).decode()))
+    text = re.sub(_NOISE, "", _ESCAPE.sub(" ", dumps(_bare(item.value)).decode()))
     return digest(sorted(_WORD.findall(text)))
