@@ -10,7 +10,7 @@ from replaykit.transcript.limits import MB
 from replaykit.transcript.shared import SharedList
 
 _LIVE_REQUESTS = 1000  # a conversation that is silent for this many is taken to be over
-_LIVE_BYTES = 52 * MB
+_LIVE_BYTES = 57 * MB
 _ITEM_BYTES = 350  # the memory of a parsed message, beyond its text
 
 _ANCHORS = 4  # final items of an array by which a later request finds it
