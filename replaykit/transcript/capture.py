@@ -1,7 +1,7 @@
 """Turns a request as sent into its redacted record."""
 
 from collections.abc import Mapping
-from itertools import compress, count, repeat
+from itertools import compress, count, repeat, takewhile
 from operator import is_
 from typing import Any
 from weakref import ref
@@ -18,7 +18,7 @@ from replaykit.transcript.redaction.redactor import Redactor
 from replaykit.transcript.redaction.span_rules import RuleWriter
 from replaykit.transcript.redaction.split_messages import label_split_texts
 from replaykit.transcript.redaction.tool_context import tool_headers
-from replaykit.transcript.shared import Item, ListSharer, SharedList
+from replaykit.transcript.shared import CHUNK_ITEMS, Item, ItemChunk, ListSharer, SharedList
 from replaykit.transcript.values import SURROGATE, dumps, loads, too_deep
 
 _GENERATION_BYTES = 12 * MB  # an item is forgotten after two of these without a use
@@ -43,6 +43,7 @@ class RequestCapture:
         self._items: dict[bytes, Item] = {}
         self._older: dict[bytes, Item] = {}
         self._forgotten: list[dict[bytes, ref[Item]]] = []
+        self._chunks: dict[bytes, ItemChunk] = {}  # of `_items`
         self._weight = 0  # roughly the memory of what was added to `_items`
         self._generation = redactor.scanner.generation
 
@@ -82,11 +83,12 @@ class RequestCapture:
     def _json(self, body: bytes) -> Any:
         redactor = self.redactor
         if self._generation != (generation := redactor.scanner.generation):
-            self._items, self._older, self._forgotten, self._generation = {}, {}, [], generation
+            self._items, self._older, self._chunks, self._forgotten = {}, {}, {}, []
+            self._generation = generation
         elif self._weight > _GENERATION_BYTES:
             forgotten = dict(zip(self._older, map(ref, self._older.values()), strict=True))
             self._forgotten = [forgotten, *self._forgotten][:_GENERATIONS_RECALLED]
-            self._items, self._older, self._weight = {}, self._items, 0
+            self._items, self._older, self._chunks, self._weight = {}, self._items, {}, 0
         try:
             try:
                 fields = split_body(body)
@@ -100,12 +102,17 @@ class RequestCapture:
             return None  # kept as text, which loses nothing
 
     def _object(self, fields: dict[str, Any]) -> dict[str, Any]:
-        known, older = self._items, self._older  # another thread may replace them
+        # Another thread may replace these.
+        known, older, chunks = self._items, self._older, self._chunks
+        starts: dict[str, _ListStart] = {}
         arrays: dict[str, list[Any]] = {}
         new: list[tuple[str, int, bytes]] = []
         for name, raws in fields.items():
             if type(raws) is list:
                 keys = list(map(xxh3_128_digest, raws))
+                if len(keys) > CHUNK_ITEMS:  # a long history is found a chunk at a time
+                    starts[name] = start = _ListStart(keys, chunks)
+                    del keys[: start.length], raws[: start.length]
                 arrays[name] = items = list(map(known.get, keys))
                 for index in compress(count(), map(is_, items, repeat(None))):
                     if item := older.get(keys[index]) or self._recall(keys[index]):
@@ -134,8 +141,11 @@ class RequestCapture:
                 # A label doubles the size of its string, which is also kept without it.
                 self._weight += size * (1 if is_clean else 3) + _ITEM_OVERHEAD
         clean = rest if is_clean else self.redactor.label_value(rest)
+        lists = {name: SharedList.of_items(items) for name, items in arrays.items()}
+        for name, start in starts.items():
+            lists[name] = start.followed_by(lists[name])
         return {
-            clean_name: SharedList.of_items(arrays[name]) if name in arrays else value
+            clean_name: lists.get(name, value)
             for name, (clean_name, value) in zip(rest, clean.items(), strict=True)
         }
 
@@ -145,6 +155,21 @@ class RequestCapture:
             if key in forgotten:
                 return forgotten[key]()
         return None
+
+
+class _ListStart:
+    """The full chunks at the start of a list that an earlier request had."""
+
+    def __init__(self, keys: list[bytes], known: dict[bytes, ItemChunk]) -> None:
+        ends = range(CHUNK_ITEMS, len(keys) + 1, CHUNK_ITEMS)
+        self._keys = [xxh3_128_digest(b"".join(keys[end - CHUNK_ITEMS : end])) for end in ends]
+        self._known = known
+        self._found = [known[key] for key in takewhile(known.__contains__, self._keys)]
+        self.length = len(self._found) * CHUNK_ITEMS
+
+    def followed_by(self, rest: SharedList) -> SharedList:
+        self._known.update(zip(self._keys[len(self._found) :], rest.chunks, strict=False))
+        return SharedList([*self._found, *rest.chunks])
 
 
 def _check_depth(value: Any, depth: int = 0) -> None:

@@ -17,8 +17,8 @@ from xxhash import xxh3_128_digest
 from replaykit.transcript.values import common_prefix, dumps
 
 ID_BYTES = 16
-_CHUNK_ITEMS = 64
-_CHUNK_BYTES = _CHUNK_ITEMS * ID_BYTES
+CHUNK_ITEMS = 64
+_CHUNK_BYTES = CHUNK_ITEMS * ID_BYTES
 
 _id, _size, _value, _items = map(attrgetter, ("id", "size", "value", "items"))
 
@@ -58,7 +58,7 @@ class SharedList(Sequence[Any]):
         self.chunks = chunks = tuple(chunks)
         self._length: int = len(chunks[0].items) if chunks else 0
         if len(chunks) > 1:
-            self._length += (len(chunks) - 2) * _CHUNK_ITEMS + len(chunks[-1].items)
+            self._length += (len(chunks) - 2) * CHUNK_ITEMS + len(chunks[-1].items)
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> "SharedList":
@@ -66,10 +66,10 @@ class SharedList(Sequence[Any]):
 
     @classmethod
     def of_items(cls, items: Sequence[Item]) -> "SharedList":
-        if len(items) <= _CHUNK_ITEMS:
+        if len(items) <= CHUNK_ITEMS:
             return cls([ItemChunk.of(items)] if items else ())
-        starts = range(0, len(items), _CHUNK_ITEMS)
-        return cls([ItemChunk.of(items[start : start + _CHUNK_ITEMS]) for start in starts])
+        starts = range(0, len(items), CHUNK_ITEMS)
+        return cls([ItemChunk.of(items[start : start + CHUNK_ITEMS]) for start in starts])
 
     @classmethod
     def join(cls, pieces: Iterable["Item | SharedList"]) -> "SharedList":
@@ -81,7 +81,7 @@ class SharedList(Sequence[Any]):
                 loose.append(piece)
                 continue
             first, middle = piece.chunks[:1], piece.chunks[1:-1]
-            if middle and not (len(loose) + len(first[0].items)) % _CHUNK_ITEMS:
+            if middle and not (len(loose) + len(first[0].items)) % CHUNK_ITEMS:
                 chunks += cls.of_items([*loose, *first[0].items]).chunks if loose else first
                 chunks += middle
                 loose = [*piece.chunks[-1].items]
@@ -122,7 +122,7 @@ class SharedList(Sequence[Any]):
 
     def _locate(self, index: int) -> tuple[int, int]:
         first = len(self.chunks[0].items)
-        return (0, index) if index < first else divmod(index - first + _CHUNK_ITEMS, _CHUNK_ITEMS)
+        return (0, index) if index < first else divmod(index - first + CHUNK_ITEMS, CHUNK_ITEMS)
 
     def common_prefix(self, other: "SharedList") -> int:
         """Count the leading items that the lists have in common."""
@@ -224,7 +224,7 @@ def list_mapper(
         return chunk if mapped.id == chunk.id else mapped
 
     items = ContentCache(map_item, limit)
-    chunks = ContentCache(map_chunk, limit and limit // _CHUNK_ITEMS)
+    chunks = ContentCache(map_chunk, limit and limit // CHUNK_ITEMS)
     return lambda values: SharedList(chunks.each(values.chunks))
 
 

@@ -1,5 +1,6 @@
 import json
 import random
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -118,6 +119,15 @@ def test_a_conversation_takes_room_in_proportion_to_its_calls(style, tmp_path):
     assert rebuilt(data, tmp_path) == bodies
 
 
+def test_a_secret_that_is_learned_later_is_removed_from_a_long_history():
+    capture, secret = RequestCapture(Redactor()), "Zq8Xw3Lm7Rt2Vb9Nc4Kd"
+    body = dumps({"messages": [secret, *range(200)]})
+
+    sent = [capture("POST", "/", headers, body) for headers in ({}, {"x-api-key": secret})]
+
+    assert [request.json["messages"][0] for request in sent] == [secret, "[REDACTED]"]
+
+
 def test_requests_share_their_history_in_memory(tmp_path):
     first, _, third = rebuilt(written(conversation(3, "stable")), tmp_path)
 
@@ -156,3 +166,15 @@ def test_a_forgotten_message_is_reused_until_a_new_secret_is_known(monkeypatch, 
     again = first_message(secret, {"x-api-key": secret} if secret_is_learned else {})
 
     assert (again is first, secret in again.value["content"]) == (not secret_is_learned,) * 2
+
+
+@given(st.randoms(use_true_random=True), st.sampled_from([1, 30_000, 10**9]))
+def test_a_long_history_is_captured_exactly_however_it_is_edited(rng, generation_bytes):
+    capture, history = RequestCapture(Redactor()), list(range(rng.choice([63, 128, 200])))
+    with patch("replaykit.transcript.capture._GENERATION_BYTES", generation_bytes):
+        for turn in range(8):
+            at = rng.choice([0, 64, len(history), rng.randrange(len(history))])
+            history[at : at + rng.randrange(2)] = [f"turn {turn}"] * rng.choice([0, 1, 64])
+            body = {"messages": history, "tools": history[:70]}
+
+            assert dumps(capture("POST", "/", {}, dumps(body)).json) == dumps(body)
