@@ -137,7 +137,7 @@ def fixed_upstream(*arguments):
         yield upstream
 
 
-def compare(rounds=3, names=CASES):
+def compare(rounds=5, names=CASES):
     with fixed_upstream() as upstream:
         return side_by_side(rounds, {n: CASES[n] for n in names}, upstream, recorders, replayers)
 
@@ -169,4 +169,4 @@ def side_by_side(rounds, cases, upstream, recorders, replayers):
 
 
 if __name__ == "__main__":
-    print(json.dumps(compare(int((sys.argv[1:] or [3])[0]), sys.argv[2:] or CASES)))
+    print(json.dumps(compare(int((sys.argv[1:] or [5])[0]), sys.argv[2:] or CASES)))
