@@ -60,7 +60,7 @@ def replayers(authority, upstream, folder):
     }
 
 
-def compare(rounds=3, names=CASES):
+def compare(rounds=5, names=CASES):
     with tempfile.TemporaryDirectory() as folder:
         ca, authority, leaf = trustme.CA(), Path(folder, "ca.pem"), Path(folder, "leaf.pem")
         ca.cert_pem.write_to_path(authority)
