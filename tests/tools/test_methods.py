@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from decimal import Decimal
 from types import SimpleNamespace
 
 import httpx
@@ -69,6 +70,10 @@ def test_each_instance_gets_its_own_results_in_any_order(path):
         ("dry_run", True, False),
         ("_base_url", "https://test.shop.example", "https://shop.example"),
         ("tenant", None, "acme"),
+        ("host", "staging.db", "live.db"),
+        ("config", {"origin": "LHR"}, {"origin": "JFK"}),
+        ("priority", 1, 5),
+        ("most_refund", Decimal(10), Decimal(900)),
         ("config", {"db": "a"}, {"db": "b"}),
         ("config", SimpleNamespace(hosts=("a",)), SimpleNamespace(hosts=("a", "b"))),
         ("limits", Limits(1), Limits(2)),

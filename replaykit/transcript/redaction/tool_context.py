@@ -13,12 +13,15 @@ from replaykit.transcript.redaction.key_shapes import is_data_key, plain_name, r
 from replaykit.transcript.redaction.markers import REDACTED, checksum
 
 # Names are matched as `plain_name` spells them.
-_TRANSPORT_OR_TELEMETRY = re.compile(
+_PROTOCOL_HEADER = re.compile(  # as attributes, `host` and `priority` are settings
     r"(?:host|connection|keep_alive|te|trailer|transfer_encoding|upgrade|expect|via|priority|dnt"
-    r"|origin|referer|cache_control|pragma|accept_(?:encoding|charset)|newrelic|b3|baggage"
-    r"|content_(?:length|encoding|md5)|x_goog_user_project|x_ms_(?:return_)?client_request_id)$"
-    r"|(?:x_)?(?:sec|proxy|forwarded|mcp_(?:protocol|method|name|param)|replaykit|stainless|fern"
-    r"|speakeasy|b3|datadog|ot|goog_api_client|goog_gcs|amz_sdk|amz_decoded|amz_trailer)(?:_|$)"
+    r"|origin|referer|cache_control|pragma|accept_(?:encoding|charset)|content_(?:length|encoding))$"
+    r"|(?:x_)?(?:sec|proxy|forwarded|mcp_(?:protocol|method|name|param))(?:_|$)"
+)
+_TELEMETRY = re.compile(
+    r"(?:newrelic|baggage|content_md5|x_goog_user_project|x_ms_(?:return_)?client_request_id)$"
+    r"|(?:x_)?(?:replaykit|stainless|fern|speakeasy|b3|datadog|ot|goog_api_client|goog_gcs"
+    r"|amz_sdk|amz_decoded|amz_trailer)(?:_|$)"
     r"|(?:.*_)?(?:user_?agent|ua|sdk|telemetry|trace(?:parent|state)?|(?:client|lib|library)_"
     r"(?:version|info|name|meta))(?:_|$)"
 )
@@ -45,9 +48,15 @@ _PLAIN = re.compile(r"(?i)true|false|yes|no|on|off|\d{0,3}|(?-i:#[0-9a-f]{5}|\[R
 def is_compared(name: str) -> bool:
     """Whether a header or attribute of this name is neither noise nor a credential."""
     name = plain_name(name).strip("_")
-    if _TRANSPORT_OR_TELEMETRY.match(name) or _VARYING.search(name):
+    if _TELEMETRY.match(name) or _VARYING.search(name):
         return False
     return bool(_SETTING.search(name) or is_data_key(name) or not _CREDENTIAL.search(name))
+
+
+@lru_cache(maxsize=1024)
+def _is_tools_own(header: str) -> bool:
+    is_general = header in REQUEST_HEADERS or _PROTOCOL_HEADER.match(plain_name(header).strip("_"))
+    return not is_general and is_compared(header)
 
 
 def stored_text(name: str, value: str) -> str:
@@ -60,7 +69,7 @@ def tool_headers(headers: Mapping[str, str], redact: Callable[[str], str]) -> di
     """Return what is stored of a tool's headers, beside those that any request keeps."""
     values: dict[str, list[str]] = {}
     for name, value in headers.items():
-        if (name := name.lower()) not in REQUEST_HEADERS and is_compared(name):
+        if _is_tools_own(name := name.lower()):
             values.setdefault(name, []).append(value)
     joined = {name: ", ".join(each) for name, each in values.items() if redact(name) == name}
     return {
