@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from decimal import Decimal
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import httpx
 import pydantic
@@ -167,3 +168,38 @@ def test_a_run_that_stored_no_settings_replays_as_before(path, monkeypatch):
 
     with replaykit.replay(path):
         assert Shop(region="us").price() == "eu"
+
+
+def test_a_mock_is_not_taken_for_a_path(path):
+    clients = [MagicMock(), MagicMock()]
+
+    for block, client in zip((replaykit.record, replaykit.replay), clients, strict=True):
+        with block(path):
+            Shop(client=client).price()
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_what_a_tool_that_ignores_self_changes_is_left_out_for_the_others(path, is_first):
+    class Counting(Shop):
+        @replaykit.tool(ignore="self")
+        def count(self):
+            self.calls += 1
+
+    for block in (replaykit.record, replaykit.replay):
+        with block(path):
+            shop = Counting()
+            if not is_first:
+                shop.price()
+            shop.count(), shop.price()
+
+
+def test_a_functions_parameter_named_cls_is_compared(path):
+    @replaykit.tool
+    def book(cls):
+        return cls
+
+    with replaykit.record(path):
+        book("economy")
+
+    with pytest.raises(replaykit.ReplayError, match="economy"), replaykit.replay(path):
+        book("first")

@@ -61,9 +61,7 @@ def tool(
             | bound.arguments
             | {k: v for k, v in defaults.items() if k not in bound.arguments}
         )
-        given = {key: value for key, value in arguments.items() if key not in ignored}
-        texts = {key: text for key in ignored if type(text := bound.arguments.get(key)) is str}
-        return FunctionRun(proxy, title, given, texts)
+        return FunctionRun(proxy, title, arguments, ignored)
 
     @functools.wraps(function)
     def plain(*args: Any, **kwargs: Any) -> Any:

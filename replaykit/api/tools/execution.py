@@ -38,15 +38,20 @@ _STORABLE = "Use JSON's types, bytes, dates, enums, dataclasses or pydantic mode
 
 
 class FunctionRun:
-    def __init__(
-        self, proxy: str, name: str, arguments: dict[str, Any], ignored: dict[str, str]
-    ) -> None:
-        """`ignored` has the texts among the arguments that are not stored. One may be a key."""
-        self._proxy, self._name, self._ignored = proxy, name, ignored
+    def __init__(self, proxy: str, name: str, arguments: dict[str, Any], ignored: set[str]) -> None:
+        self._proxy, self._name = proxy, name
+        # These are not stored, but one may be a key that shows elsewhere.
+        self._ignored = {key: text for key in ignored if type(text := arguments.get(key)) is str}
         self._secrets: dict[str, str] = {}
-        self._arguments = {key: value for key, value in arguments.items() if not _is_context(value)}
-        first = next(iter(arguments), None)
-        self._owner = self._arguments.pop(first, None) if first in ("self", "cls") else None
+        self._arguments = {
+            key: value
+            for key, value in arguments.items()
+            if key not in ignored and not _is_context(value)
+        }
+        first, value = next(iter(arguments.items()), ("", None))
+        is_method = first == "self" or (first == "cls" and isinstance(value, type))
+        self._owner = value if is_method else None
+        self._sends_owner = is_method and self._arguments.pop(first, None) is not None
         self._sent: dict[str, Any] = {}
         self._ticket: Ticket | None = None
         self._recorded: bytes | None = None
@@ -76,7 +81,10 @@ class FunctionRun:
     def _ask(self) -> None:
         self._name_secrets()
         if self._owner is not None:
-            self._sent["self"] = ToolInstance.of(self._owner).settings(self._owner)
+            # Even if it is ignored here, its other tools must know what this one changes.
+            settings = ToolInstance.of(self._owner).settings(self._owner)
+            if self._sends_owner:
+                self._sent["self"] = settings
         for key, value in self._arguments.items():
             try:
                 self._sent[key] = _encoded(value)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from enum import Enum
+from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
@@ -111,7 +112,7 @@ class _SettingsReader:
             return value.name
         if type(value) is bool or (type(value) in (int, float) and abs(value) < 2**63):
             return value
-        if isinstance(value, str | Decimal | os.PathLike):
+        if isinstance(value, str | Decimal | PurePath):
             return self._text(name, str(value))
         if level >= _MOST_LEVELS:
             return None
