@@ -144,6 +144,9 @@ def test_a_tool_and_the_agent_may_both_change_one_group(path):
 def test_a_text_that_may_be_a_secret_is_not_stored(path):
     with replaykit.record(path):
         Shop(magic="swordfish", other=KEY, pin=48151623).price()
+        Shop(
+            **dict.fromkeys(["minIOPassword", "password_stage", "max_api_key"], "swordfish")
+        ).price()
 
     assert [each for each in ("swordfish", KEY, "48151623") if each in path.read_text()] == []
 
@@ -203,3 +206,23 @@ def test_a_functions_parameter_named_cls_is_compared(path):
 
     with pytest.raises(replaykit.ReplayError, match="economy"), replaykit.replay(path):
         book("first")
+
+
+@pytest.mark.parametrize(
+    ("variable", "secret", "text"),
+    [
+        ("SHOP_TOKEN", KEY, "https://test.example/?key={}&v=1"),
+        ("SHOP_TOKEN", KEY, "test Bearer {}"),
+        ("PGPASSWORD", "swordfish", "host=test password={}"),
+    ],
+)
+def test_a_text_is_compared_without_the_credential_in_it(path, monkeypatch, variable, secret, text):
+    monkeypatch.setenv(variable, secret)
+    with replaykit.record(path):
+        Shop(target=text.format(secret)).price()
+
+    monkeypatch.setenv(variable, "test")
+    with replaykit.replay(path):
+        Shop(target=text.format("test")).price()
+    with pytest.raises(replaykit.ReplayError, match="target"), replaykit.replay(path):
+        Shop(target=text.replace("test", "live").format("test")).price()

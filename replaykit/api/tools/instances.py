@@ -14,13 +14,15 @@ from types import SimpleNamespace
 from typing import Any
 
 from replaykit.proxy.tools.client import secrets_among
-from replaykit.transcript.redaction.sources import is_path
+from replaykit.transcript.redaction.key_shapes import SHORTEST_SECRET
+from replaykit.transcript.redaction.sources import in_variable, is_credential_option, is_path
 from replaykit.transcript.redaction.tool_context import is_compared, stored_text
 
 _MOST_LEVELS = 3
 _MOST_MEMBERS = 100  # more are data, and not settings
 # A local server, such as the proxy, has another port in each run.
 _LOGIN_OR_LOCAL_PORT = re.compile(r"(?<=://)[^/@]*@|(?:(?<=localhost)|(?<=127\.0\.0\.1)):\d+")
+_NAMED_VALUE = re.compile(r"(?<![\w.-])(?:([\w.-]++)=|Bearer )([^\s&;#]+)")
 
 _lock = threading.RLock()
 _instances: dict[int, "ToolInstance"] = {}
@@ -97,7 +99,9 @@ class _SettingsReader:
 
     def __init__(self, package: str) -> None:
         self._package = package
-        self._secrets = set(secrets_among(os.environ).values())
+        variables = secrets_among(os.environ)
+        self._secrets = set(variables.values())
+        self._keys = {key for each in variables.items() for key, _ in in_variable(*each)}
 
     def members(self, members: Mapping[Any, Any], level: int) -> dict[str, Any]:
         read = {
@@ -130,7 +134,22 @@ class _SettingsReader:
         if text in self._secrets:
             return None
         # A path stays readable, so that it can move with the working folder or be masked.
-        return text if is_path(text) else stored_text(name, _LOGIN_OR_LOCAL_PORT.sub("", text))
+        if is_path(text):
+            return text
+        return stored_text(name, self._without_keys(_LOGIN_OR_LOCAL_PORT.sub("", text)))
+
+    def _without_keys(self, text: str) -> str:
+        """A checksum would help to guess a password, and would change with a replay's dummy."""
+
+        def emptied(match: re.Match[str]) -> str:
+            is_key = match[2] in self._keys and (not match[1] or is_credential_option(match[1]))
+            return match[0].removesuffix(match[2]) if is_key else match[0]
+
+        text = _NAMED_VALUE.sub(emptied, text)
+        for key in sorted(self._keys, key=len, reverse=True):
+            if len(key) >= SHORTEST_SECRET:  # a shorter one may be an ordinary word elsewhere
+                text = text.replace(key, "")
+        return text
 
     def _groups_settings(self, cls: type) -> bool:
         is_record = dataclasses.is_dataclass(cls) or hasattr(cls, "model_fields")

@@ -37,6 +37,8 @@ _CREDENTIAL = re.compile(
     r"|bearer|assertion|licen[cs]e|auth(?!or(?:_|$))|(?:client|app|application)_?id$"
     r"|(?:keys?|(?:^|_)(?:pass|pwd?|pin|otp|totp|mfa|sig|sign|sid|pat|dpop|dsn|ticket))(?:_id)?$"
 )
+# Even beside a setting's word, as in `password_stage` or `minIOPassword`.
+_SURE_CREDENTIAL = re.compile(r"(?:^|_)(?:secret|api_?key)(?:_|$)|pass(?:word|wd|phrase)(?:_|$)")
 _SETTING = re.compile(
     r"(?:^|_)(?:mode|env|environment|stage|region|version|language|locale|format|type|method"
     r"|action|scope|zone|timezone|model|(?:max|min)_\w+)$"
@@ -48,7 +50,7 @@ _PLAIN = re.compile(r"(?i)true|false|yes|no|on|off|\d{0,3}|(?-i:#[0-9a-f]{5}|\[R
 def is_compared(name: str) -> bool:
     """Whether a header or attribute of this name is neither noise nor a credential."""
     name = plain_name(name).strip("_")
-    if _TELEMETRY.match(name) or _VARYING.search(name):
+    if _TELEMETRY.match(name) or _VARYING.search(name) or _SURE_CREDENTIAL.search(name):
         return False
     return bool(_SETTING.search(name) or is_data_key(name) or not _CREDENTIAL.search(name))
 
