@@ -172,3 +172,17 @@ def test_a_way_to_authenticate_that_an_earlier_release_redacted_still_replays(pa
 
     with pytest.warns(UserWarning, match="cannot prove"), replaykit.replay(path) as proxy:
         assert post(proxy, chat_request("hi"), "/v1/chat/completions?auth=basic").json() == {}
+
+
+def test_a_mask_covers_a_password_that_an_earlier_release_stored(path):
+    url, ask = "http://127.0.0.1:9", lambda value: chat_request(json.dumps({"password": value}))
+    request = {"url": f"{url}/v1/chat/completions", "json": ask("temp-1")}
+    call = {"type": "call", "run": "r", "seq": 1, "request": request, "response": {"text": "{}"}}
+    start = {"type": "run", "format": 1, "id": "r", "upstreams": {"*": url}}
+    path.write_text(f"{json.dumps(start)}\n{json.dumps(call)}\n")
+
+    with replaykit.replay(path, mask=r"temp-\d") as proxy:
+        post(proxy, ask("temp-2"))
+    assert "temp-2" not in repr(proxy.masked)
+    with outcome(False), replaykit.replay(path, mask=r"temp-\d") as proxy:
+        post(proxy, ask("other"))

@@ -162,11 +162,11 @@ class CallIndex:
     def find_unredacted(
         self, request: Request, url: str, body: bytes, route: Route
     ) -> tuple[Call, list[MaskedDifference]] | None:
-        """Try the calls that an earlier release redacted, on the URL and body as they were sent."""
+        """Try an earlier release's calls that hold secrets, with the URL and body as sent."""
         if self.redacted.rules.known:
             return None
         size = self.size(request.json)
-        queues = self._queues(size, self._is_redacted, self._as_stored).get(True, {})
+        queues = self._queues(size, self._is_redacted, self.recorded).get(True, {})
         if not (calls := list(self._unused(queues, route))):
             return None
         sent = self.parse(as_sent(request, url, body))
