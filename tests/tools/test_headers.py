@@ -122,3 +122,34 @@ def test_a_fork_keeps_the_headers_of_a_replayed_functions_requests(path, upstrea
 
     old, forked = (replaykit.read(each)[0].calls[1].request.headers for each in (path, new))
     assert forked == old and "x-tenant" in old
+
+
+def test_an_empty_header_is_not_an_absent_one(path, upstream, send):
+    with replaykit.record(path, intercept=upstream.url):
+        send({"X-Dry-Run": ""})
+
+    with replaykit.replay(path):
+        send({"X-Dry-Run": ""})
+    with pytest.raises(replaykit.ReplayError, match="x-dry-run"), replaykit.replay(path):
+        send({})
+
+
+@pytest.mark.parametrize("changed", [["dummy", "root"], ["dummy", "dummy"], ["guest", "guest"]])
+def test_a_credential_in_one_call_leaves_the_header_compared_in_others(
+    path, upstream, send, monkeypatch, changed
+):
+    def agent(*users):
+        for user in users:
+            send({"X-User": user})
+
+    monkeypatch.setenv("SHOP_TOKEN", KEY)
+    with replaykit.record(path, intercept=upstream.url):
+        agent(KEY, "guest")
+    with replaykit.replay(path):
+        agent(KEY, "guest")
+
+    monkeypatch.setenv("SHOP_TOKEN", "dummy")
+    with replaykit.replay(path):
+        agent("dummy", "guest")
+    with pytest.raises(replaykit.ReplayError, match="request 2"), replaykit.replay(path):
+        agent(*changed)

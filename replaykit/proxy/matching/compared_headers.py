@@ -1,11 +1,13 @@
 """Decides which request headers a run's replay compares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from replaykit.proxy.matching.parsing import BETA_HEADERS
 from replaykit.transcript.headers import REQUEST_HEADERS, SELECTING_HEADERS
 from replaykit.transcript.records import Call, Run
 from replaykit.transcript.redaction.markers import REDACTED
+
+#: Request headers that list the features to turn on, in no particular order.
+BETA_HEADERS = frozenset({"anthropic-beta", "openai-beta"})
 
 
 class ComparedHeaders:
@@ -20,8 +22,18 @@ class ComparedHeaders:
             names = frozenset()
         self._names = names | {"content-type"} if run.start.tool_headers else names
         self._of_tools = run.start.tool_headers
-        # A header that held a credential may hold a dummy now.
-        self._left_out = REQUEST_HEADERS | {name for name, value in kept if REDACTED in value}
+        self._plain = {(name, value) for name, value in kept if REDACTED not in value}
+        self._secret = {name for name, _ in kept - self._plain}
+        self._left_out = REQUEST_HEADERS | (self._secret - {name for name, _ in self._plain})
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._names or (self._of_tools and name not in self._left_out)
+    def select(self, headers: Mapping[str, str]) -> dict[str, str]:
+        return {
+            name: value if name in self._names else self._tools_value(name, value)
+            for name, value in headers.items()
+            if name in self._names or (self._of_tools and name not in self._left_out)
+        }
+
+    def _tools_value(self, name: str, value: str) -> str:
+        """Where a credential was, any dummy may be now, but no value that another call had."""
+        is_credential = name in self._secret and (name, value) not in self._plain
+        return "a credential or another value" if is_credential else value

@@ -63,7 +63,7 @@ class CallIndex:
         self._own = not run.start.imported_from
         same_layout = (EVERY_ROUTE in routes.upstreams) == (EVERY_ROUTE in recorded.upstreams)
         self._knows_routes = self._own and same_layout
-        self._header_names = ComparedHeaders(run, calls)
+        self._headers = ComparedHeaders(run, calls)
         self._sharer = ListSharer()
         self._stored: dict[int, ParsedRequest] = {}
         self._labelled: dict[int, ParsedRequest] = {}
@@ -85,7 +85,7 @@ class CallIndex:
 
     def parse(self, request: Request, *, recorded: bool = False) -> ParsedRequest:
         url = (self._recorded_relative if recorded else self._relative)(request.url)
-        parsed = parse_request(request, url, self._header_names, with_secret_names=self._own)
+        parsed = parse_request(request, url, self._headers, with_secret_names=self._own)
         return self._filter_results(parsed)
 
     def recorded(self, call: Call) -> ParsedRequest:

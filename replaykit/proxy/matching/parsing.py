@@ -1,7 +1,7 @@
 """Parses a request into the parts that are compared: its target, headers and body."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Literal
@@ -12,15 +12,14 @@ from msgspec import Struct
 from replaykit import dialects
 from replaykit.errors import LimitError
 from replaykit.proxy.masks import NONCE_CLIENTS
+from replaykit.proxy.matching.compared_headers import BETA_HEADERS, ComparedHeaders
+from replaykit.transcript.headers import REQUEST_HEADERS
 from replaykit.transcript.records import Request
 from replaykit.transcript.redaction.sources import is_secret_name
 from replaykit.transcript.shared import SharedList
 from replaykit.transcript.values import loads
 
 BodyKind = Literal["JSON", "JSON lines", "a form", "a multipart form", "text"]
-
-#: Request headers that list the features to turn on, in no particular order.
-BETA_HEADERS = frozenset({"anthropic-beta", "openai-beta"})
 
 _API_KEY = re.compile(r"(api[-_]?)?key|access_token", re.IGNORECASE)
 _BOUNDARY = re.compile(r'boundary=(?:"([^"]+)"|([^";\s]+))', re.IGNORECASE)
@@ -50,14 +49,14 @@ class ParsedRequest(Struct, frozen=True):
 
 
 def parse_request(
-    request: Request, relative_url: str, header_names: Container[str], *, with_secret_names: bool
+    request: Request, relative_url: str, compared: ComparedHeaders, *, with_secret_names: bool
 ) -> ParsedRequest:
     """Parse a request, leaving out the parts that the recording may not have kept.
 
     The top-level arrays of its JSON must be `SharedList`s.
     """
     target = request_target(request.method, relative_url, with_secret_names)
-    headers = _compared_headers(request, header_names)
+    headers = _compared_headers(request, compared)
     if relative_url.startswith("/"):  # a tool's begins with its host
         headers.pop("content-type", None)
     if request.json is not None:
@@ -94,11 +93,12 @@ def _escape(text: str, characters: str) -> str:
     return text.translate({ord(each): f"%{ord(each):X}" for each in characters})
 
 
-def _compared_headers(request: Request, names: Container[str]) -> dict[str, str]:
+def _compared_headers(request: Request, compared: ComparedHeaders) -> dict[str, str]:
     headers = {}
-    for name, value in request.headers.items():
-        if name in names and (compared := _compared_value(request, name, value)):
-            headers[name] = compared
+    for name, sent in compared.select(request.headers).items():
+        # A tool's own header may be a flag that needs no value.
+        if (value := _compared_value(request, name, sent)) or name not in REQUEST_HEADERS:
+            headers[name] = value
     return headers
 
 
