@@ -25,7 +25,13 @@ def outcome(passes, match=None):
     return nullcontext() if passes else pytest.raises(replaykit.ReplayError, match=match)
 
 
-@pytest.mark.parametrize("name", ["password", "newPassword", "DB_PASSWORD", "passwd", "passphrase"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("password", "newPassword", "DB_PASSWORD", "passwd", "passphrase", "userpassword"),
+        *("password_confirmation", "passwordRepeat", "PASSWORD2"),
+    ],
+)
 def test_a_plain_password_is_redacted_in_arguments_results_and_bodies(path, upstream, name):
     @replaykit.tool
     def connect(settings):
@@ -69,6 +75,7 @@ def test_a_plain_password_is_redacted_in_an_error_that_prints_the_arguments(path
         '{"password": "is too short"}',
         '{"password": ["required"]}',
         '{"show_password": "true"}',
+        '{"password_policy": "strict"}',
         '{"password": {"type": "text"}}',
         'client.post("/login", json={"password": "example1"})',
         f"GPG_KEY={FINGERPRINT}",
@@ -118,6 +125,8 @@ def test_a_password_that_an_earlier_release_stored_is_still_compared(path, monke
         ("auth", "swordfish", "dummy", False),
         ("token", "swordfish", "TEST", False),
         ("access_token", "ABCD", "dummy", False),
+        ("session_token", "ABCDE", "dummy", False),
+        ("bot_token", "ABCDE", "dummy", False),
         ("api_key", "swordfish", "colour", False),
     ],
 )

@@ -132,9 +132,10 @@ _DATA_KEY = re.compile(
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|[-. ]")
 _PLACEHOLDER = r"[$<{]|[A-Z_]+\Z|(?i:your)[-_]|os\.environ|process\.env"
 _FIELD_VALUE = re.compile(rf"(?:(?i:basic|bearer|token|key) )?(?!{_PLACEHOLDER})\S+")
-_PASSWORD_NAME = re.compile(r"(?:^|_)pass(?:word|wd|phrase)$")
+_REPEATED = r"(?:[-_. ]?(?i:\d|confirm(?:ation)?|repeat|again))?"
+_PASSWORD_NAME = re.compile(f"pass(?:word|wd|phrase){_REPEATED}$")
 # What needs no long word. Each pattern begins with fixed text, which `re` finds fastest.
-_HAS_VALUE = r'\\*"\s*:\s*[\[\\"]'
+_HAS_VALUE = _REPEATED + r'\\*"\s*:\s*[\[\\"]'
 _SHORT_LOWER = re.compile(f"ss(?:word|wd|phrase){_HAS_VALUE}").search
 _SHORT_UPPER = re.compile(f"P(?:RIVATE KEY|ASS(?:WORD|WD|PHRASE){_HAS_VALUE})").search
 # What schemas, forms, errors and logs put under that name.

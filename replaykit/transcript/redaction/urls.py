@@ -23,7 +23,7 @@ _HIDDEN_HOST = re.compile(r"redacted-\d+\.invalid")
 _HIDDEN_STEP = "redacted"
 # Data under a credential's name: a way to authenticate, and a crypto token's symbol.
 _SCHEME = re.compile(r"(?i)basic|bearer|digest|oauth2?|none|anonymous|true|false")
-_SYMBOL = re.compile(r"[A-Z]{2,5}")
+_SYMBOL = re.compile(r"(?!.*(?:session|bot|[cx]srf).?token=).*token=[A-Z]{2,5}")
 
 
 def _is_name(value: str) -> bool:
@@ -105,5 +105,5 @@ class UrlRedactor:
             return bool(_SCHEME.fullmatch(value))
         if name == "key":
             return of_tool and _is_name(value)
-        is_symbol = of_tool and name.endswith("token") and _SYMBOL.fullmatch(value)
+        is_symbol = of_tool and _SYMBOL.fullmatch(f"{name}={value}")
         return bool(is_symbol) or is_public(name, value)
