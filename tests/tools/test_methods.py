@@ -226,3 +226,30 @@ def test_a_text_is_compared_without_the_credential_in_it(path, monkeypatch, vari
         Shop(target=text.format("test")).price()
     with pytest.raises(replaykit.ReplayError, match="target"), replaykit.replay(path):
         Shop(target=text.replace("test", "live").format("test")).price()
+
+
+def test_a_key_that_names_a_member_is_compared_but_not_stored(path):
+    with replaykit.record(path):
+        Shop(accounts={KEY: "ann"}).price()
+
+    assert KEY not in path.read_text()
+    with replaykit.replay(path):
+        Shop(accounts={KEY: "ann"}).price()
+    with pytest.raises(replaykit.ReplayError, match="accounts"), replaykit.replay(path):
+        Shop(accounts={KEY[::-1]: "ann"}).price()
+
+
+def test_a_dummy_key_may_equal_a_setting(path, monkeypatch):
+    for block, key in ((replaykit.record, KEY), (replaykit.replay, "test")):
+        monkeypatch.setenv("SHOP_TOKEN", key)
+        with block(path):
+            Shop(env="test", magic=key, limits={"test": 1, "live": 2}).price()
+
+
+def test_a_known_key_that_names_a_member_is_redacted(path, monkeypatch):
+    for block, key in ((replaykit.record, KEY), (replaykit.replay, KEY[::-1])):
+        monkeypatch.setenv("SHOP_TOKEN", key)
+        with block(path):
+            Shop(accounts={key: "ann"}).price()
+
+    assert KEY not in path.read_text()

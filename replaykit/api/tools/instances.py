@@ -16,7 +16,12 @@ from typing import Any
 from replaykit.proxy.tools.client import secrets_among
 from replaykit.transcript.redaction.key_shapes import SHORTEST_SECRET
 from replaykit.transcript.redaction.sources import in_variable, is_credential_option, is_path
-from replaykit.transcript.redaction.tool_context import is_compared, stored_text
+from replaykit.transcript.redaction.tool_context import (
+    is_compared,
+    is_setting,
+    stored_name,
+    stored_text,
+)
 
 _MOST_LEVELS = 3
 _MOST_MEMBERS = 100  # more are data, and not settings
@@ -105,11 +110,14 @@ class _SettingsReader:
 
     def members(self, members: Mapping[Any, Any], level: int) -> dict[str, Any]:
         read = {
-            name: self._value(name, value, level)
+            self._name(name): self._value(name, value, level)
             for name, value in members.items()
             if type(name) is str and not name.startswith("__") and is_compared(name)
         }
         return {name: value for name, value in read.items() if value not in (None, {})}
+
+    def _name(self, name: str) -> str:
+        return name if name in self._keys else stored_name(name)  # a known key gets redacted
 
     def _value(self, name: str, value: Any, level: int) -> Any:
         if isinstance(value, Enum):
@@ -131,8 +139,8 @@ class _SettingsReader:
         return self.members(dict(value), level + 1) if is_small else None
 
     def _text(self, name: str, text: str) -> str | None:
-        if text in self._secrets:
-            return None
+        if text in self._secrets:  # a dummy key such as "test" may also be a setting
+            return text if len(text) < SHORTEST_SECRET and is_setting(name, text) else None
         # A path stays readable, so that it can move with the working folder or be masked.
         if is_path(text):
             return text

@@ -9,7 +9,12 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from replaykit.transcript.headers import REQUEST_HEADERS
-from replaykit.transcript.redaction.key_shapes import is_data_key, plain_name, reads_as_words
+from replaykit.transcript.redaction.key_shapes import (
+    SHORTEST_SECRET,
+    is_data_key,
+    plain_name,
+    reads_as_words,
+)
 from replaykit.transcript.redaction.markers import REDACTED, checksum
 
 # Names are matched as `plain_name` spells them.
@@ -43,6 +48,7 @@ _SETTING = re.compile(
     r"(?:^|_)(?:mode|env|environment|stage|region|version|language|locale|format|type|method"
     r"|action|scope|zone|timezone|model|(?:max|min)_\w+)$"
 )
+_CAMEL_CASE = re.compile(r"_*[a-z]{2,14}(?:[A-Z][a-z]{1,14})+")
 _PLAIN = re.compile(r"(?i)true|false|yes|no|on|off|\d{0,3}|(?-i:#[0-9a-f]{5}|\[REDACTED\])")
 
 
@@ -61,10 +67,20 @@ def _is_tools_own(header: str) -> bool:
     return not is_general and is_compared(header)
 
 
+def is_setting(name: str, value: str) -> bool:
+    """Whether it is plainly one, as `region: eu-west`."""
+    return bool(_SETTING.search(plain_name(name))) and reads_as_words(value)
+
+
+def stored_name(name: str) -> str:
+    """Return a member's name, or its checksum if it may be a key, as in a table of accounts."""
+    is_name = len(name) < SHORTEST_SECRET or _CAMEL_CASE.fullmatch(name)
+    return name if is_name or reads_as_words(name.strip("_")) else f"#{checksum(name)}"
+
+
 def stored_text(name: str, value: str) -> str:
     """Return the value if it is plainly a setting, and else its checksum. Twice changes nothing."""
-    is_setting = _SETTING.search(plain_name(name)) and reads_as_words(value)
-    return value if is_setting or _PLAIN.fullmatch(value) else f"#{checksum(value)}"
+    return value if is_setting(name, value) or _PLAIN.fullmatch(value) else f"#{checksum(value)}"
 
 
 def tool_headers(headers: Mapping[str, str], redact: Callable[[str], str]) -> dict[str, str]:
