@@ -107,6 +107,9 @@ class _SettingsReader:
         variables = secrets_among(os.environ)
         self._secrets = set(variables.values())
         self._keys = {key for each in variables.items() for key, _ in in_variable(*each)}
+        # A shorter key may be an ordinary word where no name stands before it.
+        long_keys = (key for key in self._keys if len(key) >= SHORTEST_SECRET)
+        self._long_keys = sorted(long_keys, key=len, reverse=True)
 
     def members(self, members: Mapping[Any, Any], level: int) -> dict[str, Any]:
         read = {
@@ -154,9 +157,8 @@ class _SettingsReader:
             return match[0].removesuffix(match[2]) if is_key else match[0]
 
         text = _NAMED_VALUE.sub(emptied, text)
-        for key in sorted(self._keys, key=len, reverse=True):
-            if len(key) >= SHORTEST_SECRET:  # a shorter one may be an ordinary word elsewhere
-                text = text.replace(key, "")
+        for key in self._long_keys:
+            text = text.replace(key, "")
         return text
 
     def _groups_settings(self, cls: type) -> bool:

@@ -11,7 +11,7 @@ BETA_HEADERS = frozenset({"anthropic-beta", "openai-beta"})
 
 
 class ComparedHeaders:
-    """Holds the names. Earlier releases, and other recorders, kept fewer."""
+    """Selects them from a request. Earlier releases, and other recorders, kept fewer."""
 
     def __init__(self, run: Run, calls: Sequence[Call]) -> None:
         kept = {each for call in calls if call.request for each in call.request.headers.items()}
@@ -22,18 +22,22 @@ class ComparedHeaders:
             names = frozenset()
         self._names = names | {"content-type"} if run.start.tool_headers else names
         self._of_tools = run.start.tool_headers
-        self._plain = {(name, value) for name, value in kept if REDACTED not in value}
-        self._secret = {name for name, _ in kept - self._plain}
-        self._left_out = REQUEST_HEADERS | (self._secret - {name for name, _ in self._plain})
+        # For each header that held a credential, the values that it had in other calls.
+        self._other_values = {
+            secret: {value for name, value in kept if name == secret and REDACTED not in value}
+            for secret in {name for name, value in kept if REDACTED in value} - REQUEST_HEADERS
+        }
+        always_secret = {name for name, values in self._other_values.items() if not values}
+        self._left_out = REQUEST_HEADERS | always_secret
 
     def select(self, headers: Mapping[str, str]) -> dict[str, str]:
         return {
-            name: value if name in self._names else self._tools_value(name, value)
+            name: self._value(name, value)
             for name, value in headers.items()
             if name in self._names or (self._of_tools and name not in self._left_out)
         }
 
-    def _tools_value(self, name: str, value: str) -> str:
+    def _value(self, name: str, value: str) -> str:
         """Where a credential was, any dummy may be now, but no value that another call had."""
-        is_credential = name in self._secret and (name, value) not in self._plain
+        is_credential = name in self._other_values and value not in self._other_values[name]
         return "a credential or another value" if is_credential else value
